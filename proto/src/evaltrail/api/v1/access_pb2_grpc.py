@@ -100,7 +100,7 @@ class AccessServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def ListKeys(self, request, context):
-        """Lists the keys that are not revoked, oldest first.
+        """Lists the keys that are not revoked, by name.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

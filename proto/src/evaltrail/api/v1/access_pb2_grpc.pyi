@@ -42,7 +42,7 @@ class AccessServiceStub:
     CreateKey: _grpc.UnaryUnaryMultiCallable[_access_pb2.CreateKeyRequest, _access_pb2.CreateKeyResponse]
     """Makes a key. Only this reply shows its secret."""
     ListKeys: _grpc.UnaryUnaryMultiCallable[_access_pb2.ListKeysRequest, _access_pb2.ListKeysResponse]
-    """Lists the keys that are not revoked, oldest first."""
+    """Lists the keys that are not revoked, by name."""
     RevokeKey: _grpc.UnaryUnaryMultiCallable[_access_pb2.RevokeKeyRequest, _access_pb2.RevokeKeyResponse]
     """Revokes a key for good. The last admin key for all projects cannot be revoked."""
 
@@ -60,7 +60,7 @@ class AccessServiceAsyncStub(AccessServiceStub):
     CreateKey: _aio.UnaryUnaryMultiCallable[_access_pb2.CreateKeyRequest, _access_pb2.CreateKeyResponse]  # type: ignore[assignment]
     """Makes a key. Only this reply shows its secret."""
     ListKeys: _aio.UnaryUnaryMultiCallable[_access_pb2.ListKeysRequest, _access_pb2.ListKeysResponse]  # type: ignore[assignment]
-    """Lists the keys that are not revoked, oldest first."""
+    """Lists the keys that are not revoked, by name."""
     RevokeKey: _aio.UnaryUnaryMultiCallable[_access_pb2.RevokeKeyRequest, _access_pb2.RevokeKeyResponse]  # type: ignore[assignment]
     """Revokes a key for good. The last admin key for all projects cannot be revoked."""
 
@@ -105,7 +105,7 @@ class AccessServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _access_pb2.ListKeysRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_access_pb2.ListKeysResponse, _abc.Awaitable[_access_pb2.ListKeysResponse]]:
-        """Lists the keys that are not revoked, oldest first."""
+        """Lists the keys that are not revoked, by name."""
 
     @_abc_1.abstractmethod
     def RevokeKey(

@@ -685,6 +685,7 @@ class ImportItemsResponse(_message.Message):
     FORMAT_FIELD_NUMBER: _builtins.int
     ENCODING_FIELD_NUMBER: _builtins.int
     DELIMITER_FIELD_NUMBER: _builtins.int
+    HEADER_LINE_FIELD_NUMBER: _builtins.int
     dataset_id: _builtins.str
     """Empty after a dry run for a dataset that does not exist yet."""
     version: _builtins.int
@@ -698,6 +699,8 @@ class ImportItemsResponse(_message.Message):
     """How the file was read."""
     encoding: _builtins.str
     delimiter: _builtins.str
+    header_line: _builtins.int
+    """The lines above it were taken for a title."""
     @_builtins.property
     def errors(self) -> _containers.RepeatedCompositeFieldContainer[Global___RowError]:
         """The first 1,000."""
@@ -729,19 +732,24 @@ class ImportItemsResponse(_message.Message):
         format: _builtins.str = ...,
         encoding: _builtins.str | None = ...,
         delimiter: _builtins.str | None = ...,
+        header_line: _builtins.int | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_delimiter", b"_delimiter", "_encoding", b"_encoding", "delimiter", b"delimiter", "encoding", b"encoding"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_delimiter", b"_delimiter", "_encoding", b"_encoding", "_header_line", b"_header_line", "delimiter", b"delimiter", "encoding", b"encoding", "header_line", b"header_line"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_delimiter", b"_delimiter", "_encoding", b"_encoding", "added", b"added", "changed", b"changed", "columns", b"columns", "dataset_id", b"dataset_id", "delimiter", b"delimiter", "encoding", b"encoding", "errors", b"errors", "failed", b"failed", "format", b"format", "imported", b"imported", "mapping", b"mapping", "preview", b"preview", "removed", b"removed", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_delimiter", b"_delimiter", "_encoding", b"_encoding", "_header_line", b"_header_line", "added", b"added", "changed", b"changed", "columns", b"columns", "dataset_id", b"dataset_id", "delimiter", b"delimiter", "encoding", b"encoding", "errors", b"errors", "failed", b"failed", "format", b"format", "header_line", b"header_line", "imported", b"imported", "mapping", b"mapping", "preview", b"preview", "removed", b"removed", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__delimiter: _TypeAlias = _typing.Literal["delimiter"]  # noqa: Y015
     _WhichOneofArgType__delimiter: _TypeAlias = _typing.Literal["_delimiter", b"_delimiter"]  # noqa: Y015
     _WhichOneofReturnType__encoding: _TypeAlias = _typing.Literal["encoding"]  # noqa: Y015
     _WhichOneofArgType__encoding: _TypeAlias = _typing.Literal["_encoding", b"_encoding"]  # noqa: Y015
+    _WhichOneofReturnType__header_line: _TypeAlias = _typing.Literal["header_line"]  # noqa: Y015
+    _WhichOneofArgType__header_line: _TypeAlias = _typing.Literal["_header_line", b"_header_line"]  # noqa: Y015
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__delimiter) -> _WhichOneofReturnType__delimiter | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__encoding) -> _WhichOneofReturnType__encoding | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__header_line) -> _WhichOneofReturnType__header_line | None: ...
 
 Global___ImportItemsResponse: _TypeAlias = ImportItemsResponse  # noqa: Y015
 

@@ -272,6 +272,11 @@ class Measure(_message.Message):
     CASES_FIELD_NUMBER: _builtins.int
     INTERVAL_FIELD_NUMBER: _builtins.int
     LOWER_IS_BETTER_FIELD_NUMBER: _builtins.int
+    HISTOGRAM_FIELD_NUMBER: _builtins.int
+    MIN_FIELD_NUMBER: _builtins.int
+    MAX_FIELD_NUMBER: _builtins.int
+    P50_FIELD_NUMBER: _builtins.int
+    P95_FIELD_NUMBER: _builtins.int
     BASE_AVERAGE_FIELD_NUMBER: _builtins.int
     DIFF_FIELD_NUMBER: _builtins.int
     PAIRS_FIELD_NUMBER: _builtins.int
@@ -282,6 +287,7 @@ class Measure(_message.Message):
     DIFF_INTERVAL_FIELD_NUMBER: _builtins.int
     P_VALUE_FIELD_NUMBER: _builtins.int
     VERDICT_FIELD_NUMBER: _builtins.int
+    DETECTABLE_DIFF_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     average: _builtins.float
     """Over the rows that have a value."""
@@ -294,6 +300,10 @@ class Measure(_message.Message):
     cases: _builtins.int
     """Cases with a value. A case is the rows that share an input."""
     lower_is_better: _builtins.bool
+    min: _builtins.float
+    max: _builtins.float
+    p50: _builtins.float
+    p95: _builtins.float
     base_average: _builtins.float
     diff: _builtins.float
     """`average` less `base_average`."""
@@ -309,9 +319,17 @@ class Measure(_message.Message):
     """Two-sided and unadjusted."""
     verdict: Global___Verdict.ValueType
     """At the 5% level, after Holm's correction across the scores, or across the metrics."""
+    detectable_diff: _builtins.float
+    """With an inconclusive verdict: the true difference that this many pairs would show four times in
+    five. Unset if they are too few to show any.
+    """
     @_builtins.property
     def interval(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
         """The 95% interval of the mean over cases, as low and high. Empty if there are too few."""
+
+    @_builtins.property
+    def histogram(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """Rows in ten equal bins: from 0 to 1 for a score, and from `min` to `max` for a metric."""
 
     @_builtins.property
     def diff_interval(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
@@ -328,6 +346,11 @@ class Measure(_message.Message):
         cases: _builtins.int = ...,
         interval: _abc.Iterable[_builtins.float] | None = ...,
         lower_is_better: _builtins.bool = ...,
+        histogram: _abc.Iterable[_builtins.int] | None = ...,
+        min: _builtins.float | None = ...,
+        max: _builtins.float | None = ...,
+        p50: _builtins.float | None = ...,
+        p95: _builtins.float | None = ...,
         base_average: _builtins.float | None = ...,
         diff: _builtins.float | None = ...,
         pairs: _builtins.int | None = ...,
@@ -338,10 +361,11 @@ class Measure(_message.Message):
         diff_interval: _abc.Iterable[_builtins.float] | None = ...,
         p_value: _builtins.float | None = ...,
         verdict: Global___Verdict.ValueType | None = ...,
+        detectable_diff: _builtins.float | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_average", b"_average", "_base_average", b"_base_average", "_changed_cases", b"_changed_cases", "_diff", b"_diff", "_improvements", b"_improvements", "_p_value", b"_p_value", "_paired_diff", b"_paired_diff", "_pairs", b"_pairs", "_regressions", b"_regressions", "_verdict", b"_verdict", "average", b"average", "base_average", b"base_average", "changed_cases", b"changed_cases", "diff", b"diff", "improvements", b"improvements", "p_value", b"p_value", "paired_diff", b"paired_diff", "pairs", b"pairs", "regressions", b"regressions", "verdict", b"verdict"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_average", b"_average", "_base_average", b"_base_average", "_changed_cases", b"_changed_cases", "_detectable_diff", b"_detectable_diff", "_diff", b"_diff", "_improvements", b"_improvements", "_max", b"_max", "_min", b"_min", "_p50", b"_p50", "_p95", b"_p95", "_p_value", b"_p_value", "_paired_diff", b"_paired_diff", "_pairs", b"_pairs", "_regressions", b"_regressions", "_verdict", b"_verdict", "average", b"average", "base_average", b"base_average", "changed_cases", b"changed_cases", "detectable_diff", b"detectable_diff", "diff", b"diff", "improvements", b"improvements", "max", b"max", "min", b"min", "p50", b"p50", "p95", b"p95", "p_value", b"p_value", "paired_diff", b"paired_diff", "pairs", b"pairs", "regressions", b"regressions", "verdict", b"verdict"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_average", b"_average", "_base_average", b"_base_average", "_changed_cases", b"_changed_cases", "_diff", b"_diff", "_improvements", b"_improvements", "_p_value", b"_p_value", "_paired_diff", b"_paired_diff", "_pairs", b"_pairs", "_regressions", b"_regressions", "_verdict", b"_verdict", "average", b"average", "base_average", b"base_average", "cases", b"cases", "changed_cases", b"changed_cases", "count", b"count", "diff", b"diff", "diff_interval", b"diff_interval", "errors", b"errors", "improvements", b"improvements", "interval", b"interval", "lower_is_better", b"lower_is_better", "name", b"name", "p_value", b"p_value", "paired_diff", b"paired_diff", "pairs", b"pairs", "regressions", b"regressions", "skipped", b"skipped", "verdict", b"verdict"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_average", b"_average", "_base_average", b"_base_average", "_changed_cases", b"_changed_cases", "_detectable_diff", b"_detectable_diff", "_diff", b"_diff", "_improvements", b"_improvements", "_max", b"_max", "_min", b"_min", "_p50", b"_p50", "_p95", b"_p95", "_p_value", b"_p_value", "_paired_diff", b"_paired_diff", "_pairs", b"_pairs", "_regressions", b"_regressions", "_verdict", b"_verdict", "average", b"average", "base_average", b"base_average", "cases", b"cases", "changed_cases", b"changed_cases", "count", b"count", "detectable_diff", b"detectable_diff", "diff", b"diff", "diff_interval", b"diff_interval", "errors", b"errors", "histogram", b"histogram", "improvements", b"improvements", "interval", b"interval", "lower_is_better", b"lower_is_better", "max", b"max", "min", b"min", "name", b"name", "p50", b"p50", "p95", b"p95", "p_value", b"p_value", "paired_diff", b"paired_diff", "pairs", b"pairs", "regressions", b"regressions", "skipped", b"skipped", "verdict", b"verdict"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__average: _TypeAlias = _typing.Literal["average"]  # noqa: Y015
     _WhichOneofArgType__average: _TypeAlias = _typing.Literal["_average", b"_average"]  # noqa: Y015
@@ -349,10 +373,20 @@ class Measure(_message.Message):
     _WhichOneofArgType__base_average: _TypeAlias = _typing.Literal["_base_average", b"_base_average"]  # noqa: Y015
     _WhichOneofReturnType__changed_cases: _TypeAlias = _typing.Literal["changed_cases"]  # noqa: Y015
     _WhichOneofArgType__changed_cases: _TypeAlias = _typing.Literal["_changed_cases", b"_changed_cases"]  # noqa: Y015
+    _WhichOneofReturnType__detectable_diff: _TypeAlias = _typing.Literal["detectable_diff"]  # noqa: Y015
+    _WhichOneofArgType__detectable_diff: _TypeAlias = _typing.Literal["_detectable_diff", b"_detectable_diff"]  # noqa: Y015
     _WhichOneofReturnType__diff: _TypeAlias = _typing.Literal["diff"]  # noqa: Y015
     _WhichOneofArgType__diff: _TypeAlias = _typing.Literal["_diff", b"_diff"]  # noqa: Y015
     _WhichOneofReturnType__improvements: _TypeAlias = _typing.Literal["improvements"]  # noqa: Y015
     _WhichOneofArgType__improvements: _TypeAlias = _typing.Literal["_improvements", b"_improvements"]  # noqa: Y015
+    _WhichOneofReturnType__max: _TypeAlias = _typing.Literal["max"]  # noqa: Y015
+    _WhichOneofArgType__max: _TypeAlias = _typing.Literal["_max", b"_max"]  # noqa: Y015
+    _WhichOneofReturnType__min: _TypeAlias = _typing.Literal["min"]  # noqa: Y015
+    _WhichOneofArgType__min: _TypeAlias = _typing.Literal["_min", b"_min"]  # noqa: Y015
+    _WhichOneofReturnType__p50: _TypeAlias = _typing.Literal["p50"]  # noqa: Y015
+    _WhichOneofArgType__p50: _TypeAlias = _typing.Literal["_p50", b"_p50"]  # noqa: Y015
+    _WhichOneofReturnType__p95: _TypeAlias = _typing.Literal["p95"]  # noqa: Y015
+    _WhichOneofArgType__p95: _TypeAlias = _typing.Literal["_p95", b"_p95"]  # noqa: Y015
     _WhichOneofReturnType__p_value: _TypeAlias = _typing.Literal["p_value"]  # noqa: Y015
     _WhichOneofArgType__p_value: _TypeAlias = _typing.Literal["_p_value", b"_p_value"]  # noqa: Y015
     _WhichOneofReturnType__paired_diff: _TypeAlias = _typing.Literal["paired_diff"]  # noqa: Y015
@@ -370,9 +404,19 @@ class Measure(_message.Message):
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__changed_cases) -> _WhichOneofReturnType__changed_cases | None: ...
     @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__detectable_diff) -> _WhichOneofReturnType__detectable_diff | None: ...
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__diff) -> _WhichOneofReturnType__diff | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__improvements) -> _WhichOneofReturnType__improvements | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__max) -> _WhichOneofReturnType__max | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__min) -> _WhichOneofReturnType__min | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__p50) -> _WhichOneofReturnType__p50 | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__p95) -> _WhichOneofReturnType__p95 | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__p_value) -> _WhichOneofReturnType__p_value | None: ...
     @_typing.overload

@@ -1,0 +1,18 @@
+"""Fresh ids."""
+
+import secrets
+
+
+def new_id(prefix: str) -> str:
+    """All ids with one prefix have one length, so an id joined to other text is unambiguous."""
+    return f"{prefix}_{secrets.token_hex(10)}"
+
+
+class IdSeries:
+    """Ids for the records of one request. They are cheap, and sit together in an index."""
+
+    def __init__(self) -> None:
+        self._stem = secrets.token_hex(8)
+
+    def __getitem__(self, number: int) -> str:
+        return f"{self._stem}-{number:06}"

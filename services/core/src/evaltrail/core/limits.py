@@ -1,0 +1,40 @@
+"""The stated limits, and the checks on plain text."""
+
+from collections.abc import Iterable
+
+from evaltrail.core.errors import Invalid, TooLarge
+
+MEGABYTE = 1 << 20
+FILE_BYTES_MAX = 256 * MEGABYTE
+REQUEST_BYTES_MAX = 64 * MEGABYTE
+RECORD_BYTES_MAX = 8 * MEGABYTE
+NESTING_MAX = 100
+NAME_CHARACTERS_MAX = 256
+NOTE_CHARACTERS_MAX = 65_536
+
+
+def too_large(what: str, bytes_max: int) -> TooLarge:
+    return TooLarge(f"{what} is over the limit of {bytes_max // MEGABYTE} MB", limit=bytes_max)
+
+
+def check_size(what: str, size: int) -> None:
+    if size > RECORD_BYTES_MAX:
+        raise too_large(what, RECORD_BYTES_MAX)
+
+
+def check_text(field: str, text: str, characters_max: int = NOTE_CHARACTERS_MAX) -> None:
+    if len(text) > characters_max:
+        raise Invalid(f'"{field}" is over the limit of {characters_max:,} characters')
+    if "\0" in text:
+        raise Invalid(f'"{field}" holds a NUL character, which only JSON values may')
+
+
+def check_name(field: str, name: str) -> None:
+    if not name.strip():
+        raise Invalid(f'"{field}" is missing or blank')
+    check_text(field, name, NAME_CHARACTERS_MAX)
+
+
+def check_names(field: str, names: Iterable[str]) -> None:
+    for name in names:
+        check_name(field, name)

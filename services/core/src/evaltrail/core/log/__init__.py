@@ -1,0 +1,1 @@
+"""The source of truth: journal and content streams on NATS JetStream."""

@@ -1,0 +1,148 @@
+"""The connection to NATS, and what the journal and content streams share."""
+
+from typing import Any, NamedTuple
+
+import msgspec
+import nats
+from nats.aio.client import Client
+from nats.js.api import DiscardPolicy, StorageType, StreamConfig
+from nats.js.errors import APIError
+
+from evaltrail.core.errors import Fatal
+from evaltrail.core.settings import Settings
+from evaltrail.core.telemetry import log
+
+# Well below NATS's default of 1 MiB, even in base64, which is how its API returns a message.
+# nats-py leaves headers out of its own check, and an oversize message ends the connection for good.
+MESSAGE_BYTES_MAX = 640 * 1024
+REQUEST_SECONDS_MAX = 3
+
+_NO_MESSAGE_FOUND = 10037
+_NO_STREAM_FOUND = 10059
+_STREAM_EXISTS_WITH_OTHER_CONFIG = 10058
+
+
+class Entity(NamedTuple):
+    """What has a subject, a revision and a lock of its own."""
+
+    kind: str
+    id: str
+
+    def __str__(self) -> str:
+        return f"{self.kind}.{self.id}"
+
+
+class Stored(msgspec.Struct, frozen=True):
+    subject: str
+    sequence: int = msgspec.field(name="seq")
+    data: bytes = b""
+
+    @property
+    def entity(self) -> Entity:
+        return entity_of(self.subject)
+
+
+class _State(msgspec.Struct):
+    last_seq: int
+    subjects: dict[str, int] = {}
+
+
+class _Reply(msgspec.Struct):
+    error: dict[str, Any] | None = None
+    message: Stored | None = None
+    state: _State | None = None
+    total: int = 0
+
+
+def entity_of(subject: str) -> Entity:
+    return Entity(*subject.split(".")[-2:])
+
+
+async def connect(settings: Settings) -> Client:
+    """Wait for NATS, and stay connected through its outages."""
+
+    async def report(error: Exception) -> None:
+        log.warning("no connection to NATS", error=repr(error))
+
+    return await nats.connect(
+        settings.nats_url.split(","),
+        max_reconnect_attempts=-1,
+        reconnect_time_wait=0.25,
+        ping_interval=5,
+        error_cb=report,
+    )
+
+
+class Stream:
+    """A stream with a subject for each entity.
+
+    Reads go to the stream's leader, so they see every acknowledged write. Nothing here sets
+    Nats-Msg-Id: NATS acknowledges a repeat of one and stores nothing, whatever the body.
+    """
+
+    def __init__(self, client: Client, service: str, purpose: str) -> None:
+        self.name = f"evaltrail-{service}-{purpose}"
+        self._prefix = f"evaltrail.{service}.{purpose}"
+        self._client = client
+        self._jetstream = client.jetstream(timeout=REQUEST_SECONDS_MAX)
+
+    def subject(self, entity: Entity) -> str:
+        return f"{self._prefix}.{entity}"
+
+    async def declare(self, replicas: int, **rules: Any) -> None:
+        config = StreamConfig(
+            name=self.name,
+            subjects=[f"{self._prefix}.*.*"],
+            storage=StorageType.FILE,
+            discard=DiscardPolicy.NEW,
+            num_replicas=replicas,
+            **rules,
+        )
+        try:
+            await self._jetstream.add_stream(config)
+        except APIError as error:
+            if error.err_code != _STREAM_EXISTS_WITH_OTHER_CONFIG:
+                raise
+            await self._jetstream.update_stream(config)
+
+    async def publish(
+        self, entity: Entity, data: bytes, headers: dict[str, str] | None = None
+    ) -> int:
+        if len(data) > MESSAGE_BYTES_MAX:
+            raise ValueError(f"a message of {len(data)} bytes is too large for {self.name}")
+        return (await self._jetstream.publish(self.subject(entity), data, headers=headers)).seq
+
+    async def get(self, sequence: int) -> Stored | None:
+        return (await self._ask("MSG.GET", {"seq": sequence})).message
+
+    async def next_of(self, entity: Entity, after: int) -> Stored | None:
+        query = {"seq": after + 1, "next_by_subj": self.subject(entity)}
+        return (await self._ask("MSG.GET", query)).message
+
+    async def head(self) -> int:
+        """The stream's last sequence."""
+        state = (await self._ask("INFO", {})).state
+        return state.last_seq if state else 0
+
+    async def entities(self) -> list[Entity]:
+        found: list[Entity] = []
+        while True:  # NATS lists 100,000 subjects at a time.
+            query = {"subjects_filter": f"{self._prefix}.>", "offset": len(found)}
+            reply = await self._ask("INFO", query)
+            found += map(entity_of, reply.state.subjects if reply.state else ())
+            if len(found) >= reply.total:
+                return found
+
+    async def _ask(self, operation: str, query: dict[str, Any]) -> _Reply:
+        # nats-py's own calls cannot page subjects, and decode large messages far more slowly.
+        answer = await self._client.request(
+            f"$JS.API.STREAM.{operation}.{self.name}",
+            msgspec.json.encode(query),
+            timeout=REQUEST_SECONDS_MAX,
+        )
+        reply = msgspec.json.decode(answer.data, type=_Reply)
+        if reply.error and reply.error.get("err_code") != _NO_MESSAGE_FOUND:
+            if reply.error.get("err_code") == _NO_STREAM_FOUND:
+                raise Fatal(f"the stream {self.name} is gone; restore NATS's data from a backup")
+            APIError.from_error(reply.error)
+        return reply

@@ -1,0 +1,133 @@
+"""A service's life: connect, start, report readiness, and stop gracefully on a signal."""
+
+import asyncio
+import gc
+import signal
+import sys
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Sequence
+from contextlib import AsyncExitStack
+from typing import Any
+
+import prometheus_client
+import uvloop
+from nats.aio.client import Client
+
+from evaltrail.api.v1 import audit_pb2
+from evaltrail.core.errors import Fatal
+from evaltrail.core.log.streams import connect
+from evaltrail.core.poller import Poller
+from evaltrail.core.rpc.calls import Call
+from evaltrail.core.rpc.keyring import SERVICE, STALE_SECONDS_MAX, Keyring
+from evaltrail.core.rpc.peers import Peers
+from evaltrail.core.rpc.server import Server
+from evaltrail.core.settings import Settings
+from evaltrail.core.store.journal_service import JournalService
+from evaltrail.core.store.projection import Projection
+from evaltrail.core.store.store import Store
+from evaltrail.core.telemetry import configure_logging, log
+
+_HEALTH_INTERVAL_SECONDS = 0.5
+
+
+class Process:
+    """What a service's `assemble` function builds on."""
+
+    def __init__(
+        self, name: str, settings: Settings, nats: Client, tasks: asyncio.TaskGroup
+    ) -> None:
+        self.name = name
+        self.settings = settings
+        self.nats = nats
+        self.peers = Peers(settings)
+        self.keyring = Keyring(nats, settings)
+        self.server = Server(self.keyring)
+        # When the process stops it unwinds `draining`, ends its RPCs, then unwinds `closing`.
+        self.draining = AsyncExitStack()
+        self.closing = AsyncExitStack()
+        self._tasks = tasks
+        self._needed: list[Poller] = []
+
+    @property
+    def own_call(self) -> Call:
+        """For changes that the service makes by itself."""
+        return Call(SERVICE, self.settings.service_key, "", self.keyring)
+
+    def in_background(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        """If the work fails, the process stops."""
+        task = self._tasks.create_task(work)
+        self.closing.push_async_callback(asyncio.wait, [task])
+        self.closing.callback(task.cancel)
+        return task
+
+    def keep_current(self, poller: Poller) -> None:
+        """Run the poller. The process is ready only while it keeps succeeding."""
+        self._needed.append(poller)
+        self.in_background(poller.run())
+
+    async def open_store(
+        self, projections: Iterable[Projection], migrations: Sequence[str] = ()
+    ) -> Store:
+        store = await Store(self.settings, self.nats, self.name, projections, migrations).open()
+        self.closing.callback(store.close)
+        self.keep_current(store.following)
+        self.server.add(audit_pb2, "JournalService", JournalService(store))
+        return store
+
+    async def serve(self, assemble: Callable[["Process"], Awaitable[None]]) -> None:
+        async with self.closing:
+            self.closing.push_async_callback(self.peers.close)
+            await self.keyring.journal.create(self.settings.nats_replicas)
+            self.keep_current(self.keyring.following)
+            await assemble(self)
+            # Bulk work makes many short-lived objects, and no cycles worth looking for so often.
+            gc.freeze()
+            gc.set_threshold(20_000)
+            await self.server.start(self.settings.host, self.settings.grpc_port)
+            self.closing.push_async_callback(self.server.stop)
+            async with self.draining:
+                await self._report_health()
+
+    async def _report_health(self) -> None:
+        for poller in self._needed:
+            await poller.refresh(None)
+        log.info("ready")
+        while True:
+            ready = all(poller.age_seconds < STALE_SECONDS_MAX for poller in self._needed)
+            await self.server.set_serving(ready)
+            await asyncio.sleep(_HEALTH_INTERVAL_SECONDS)
+
+
+def run_service(
+    name: str, settings: Settings, assemble: Callable[[Process], Awaitable[None]]
+) -> None:
+    configure_logging(name, settings.log_level)
+    # While a thread parses a file, a small request waits this long at each of its many steps.
+    sys.setswitchinterval(0.001)
+    try:
+        prometheus_client.start_http_server(settings.metrics_port, settings.host)
+    except OSError as error:
+        raise Fatal(f"{error}; set another EVALTRAIL_METRICS_PORT") from None
+    try:
+        uvloop.run(_run_until_signal(name, settings, assemble))
+    except* Fatal as failures:
+        raise failures.exceptions[0] from None
+    log.info("stopped")
+
+
+async def _run_until_signal(
+    name: str, settings: Settings, assemble: Callable[[Process], Awaitable[None]]
+) -> None:
+    async def serve(tasks: asyncio.TaskGroup) -> None:
+        nats = await connect(settings)
+        try:
+            await Process(name, settings, nats, tasks).serve(assemble)
+        finally:
+            await nats.close()
+
+    stop = asyncio.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    async with asyncio.TaskGroup() as tasks:
+        serving = tasks.create_task(serve(tasks))
+        await stop.wait()
+        serving.cancel()

@@ -1,0 +1,79 @@
+"""One request: who made it, and which projects it may reach."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Self
+
+from evaltrail.api.v1.options_pb2 import Role
+from evaltrail.core.errors import Forbidden, Invalid, NotFound
+from evaltrail.core.ids import new_id
+from evaltrail.core.rpc.keyring import ALL_PROJECTS, DEFAULT_PROJECT, Caller, Keyring
+from evaltrail.core.store.receipts import Idempotency
+
+API_KEY = "x-api-key"
+REQUEST_ID = "x-request-id"
+IDEMPOTENCY_KEY = "idempotency-key"
+
+# What both an HTTP header and gRPC metadata can carry.
+HEADER_VALUE = re.compile(r"[ -~]{1,256}")
+
+
+def api_key_in(headers: Mapping[str, str]) -> str:
+    scheme, _, token = headers.get("authorization", "").partition(" ")
+    return headers.get(API_KEY) or (token.strip() if scheme.lower() == "bearer" else "")
+
+
+def request_id_in(headers: Mapping[str, str]) -> str:
+    given = headers.get(REQUEST_ID, "")
+    return given if HEADER_VALUE.fullmatch(given) else new_id("req")
+
+
+def idempotency_key_in(headers: Mapping[str, str]) -> str:
+    key = headers.get(IDEMPOTENCY_KEY, "")
+    if key and not HEADER_VALUE.fullmatch(key):
+        raise Invalid("an idempotency key is at most 256 printable ASCII characters")
+    return key
+
+
+def require_role(caller: Caller, role: Role.ValueType) -> None:
+    if caller.role < role:
+        needed = Role.Name(role).removeprefix("ROLE_").lower()
+        raise Forbidden(f'this needs the {needed} role, which the key "{caller.name}" lacks')
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    caller: Caller
+    api_key: str
+    request_id: str
+    keyring: Keyring
+    idempotency: Idempotency | None = None
+
+    @property
+    def metadata(self) -> tuple[tuple[str, str], ...]:
+        """For calling another service on this caller's behalf."""
+        return (API_KEY, self.api_key), (REQUEST_ID, self.request_id)
+
+    def without_idempotency(self) -> Self:
+        """For a harmless step before the command that the key stands for."""
+        return replace(self, idempotency=None)
+
+    async def project(self, requested: str) -> str:
+        """The one project meant: the one named, else the key's, else the default one."""
+        own = self.caller.project_id
+        project_id = requested or (DEFAULT_PROJECT if own == ALL_PROJECTS else own)
+        if not self.caller.sees(project_id) or not await self.keyring.has_project(project_id):
+            raise NotFound.of("project", project_id)
+        return project_id
+
+    async def projects(self, requested: str) -> str | None:
+        """The project to list, or None for all of them."""
+        if requested != ALL_PROJECTS:
+            return await self.project(requested)
+        return self.reach
+
+    @property
+    def reach(self) -> str | None:
+        """The key's project, or None if it opens all of them."""
+        return None if self.caller.project_id == ALL_PROJECTS else self.caller.project_id

@@ -1,0 +1,59 @@
+"""What the protos declare about each RPC."""
+
+import re
+from dataclasses import dataclass
+from typing import Any, cast
+
+from google.protobuf.descriptor import Descriptor, MethodDescriptor, ServiceDescriptor
+from google.protobuf.message import Message
+from google.protobuf.message_factory import GetMessageClass
+
+from evaltrail.api.v1 import options_pb2
+
+
+def option(descriptor: Any, extension: Any) -> Any:
+    return descriptor.GetOptions().Extensions[extension]
+
+
+def message_class(descriptor: Descriptor) -> type[Message]:
+    return GetMessageClass(descriptor)
+
+
+@dataclass(frozen=True)
+class Method:
+    name: str
+    path: str
+    host: str
+    rpc: options_pb2.Rpc
+    request_type: Any
+    response_type: type[Message]
+    descriptor: MethodDescriptor
+
+    @property
+    def python_name(self) -> str:
+        return re.sub(r"(?<!^)(?=[A-Z])", "_", self.name).lower()
+
+    @property
+    def shape(self) -> str:
+        """The name of gRPC's function for this kind of call, such as `unary_stream`."""
+        streams = (self.descriptor.client_streaming, self.descriptor.server_streaming)
+        return "_".join("stream" if streaming else "unary" for streaming in streams)
+
+
+def methods_of(service: object) -> list[Method]:
+    descriptor = cast(ServiceDescriptor, service)
+    methods = [
+        Method(
+            method.name,
+            f"/{descriptor.full_name}/{method.name}",
+            option(descriptor, options_pb2.host),
+            option(method, options_pb2.rpc),
+            message_class(method.input_type),
+            message_class(method.output_type),
+            method,
+        )
+        for method in descriptor.methods
+    ]
+    if open_to_all := [method.name for method in methods if not method.rpc.role]:
+        raise TypeError(f"no role is declared for {open_to_all}")
+    return methods

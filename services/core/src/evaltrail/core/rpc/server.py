@@ -1,0 +1,131 @@
+"""The gRPC server. Every RPC passes through here for its key, role, errors, log line and metric."""
+
+import contextlib
+import time
+from collections.abc import AsyncIterator, Callable
+from types import ModuleType
+from typing import Any
+
+import grpc
+import structlog
+from google.protobuf.message import DecodeError
+from grpc_health.v1 import health, health_pb2, health_pb2_grpc
+from grpc_reflection.v1alpha import reflection
+
+from evaltrail.core.errors import Fatal, Invalid
+from evaltrail.core.rpc import calls
+from evaltrail.core.rpc.calls import Call
+from evaltrail.core.rpc.declarations import Method, methods_of
+from evaltrail.core.rpc.keyring import Keyring
+from evaltrail.core.rpc.peers import MESSAGE_BYTES_MAX
+from evaltrail.core.rpc.statuses import DETAILS_KEY, code_of, status_of
+from evaltrail.core.store.receipts import Idempotency
+from evaltrail.core.telemetry import RPC_SECONDS, log
+
+GRACE_SECONDS = 10
+
+
+class Server:
+    def __init__(self, keyring: Keyring) -> None:
+        self._keyring = keyring
+        self._health = health.aio.HealthServicer()
+        self._names: list[str] = []
+        self._server = grpc.aio.server(
+            options=[
+                ("grpc.max_receive_message_length", MESSAGE_BYTES_MAX),
+                ("grpc.so_reuseport", 0),  # Else a taken port would be shared without a word.
+            ]
+        )
+
+    def add(self, module: ModuleType, name: str, *servicers: object) -> None:
+        """Serve each RPC of the named service by the method of that name in snake case."""
+        service = module.DESCRIPTOR.services_by_name[name]
+        offered = {name: getattr(each, name) for each in servicers for name in dir(each)}
+        handlers = {
+            method.name: getattr(grpc, f"{method.shape}_rpc_method_handler")(
+                self._handler(method, offered[method.python_name]),
+                response_serializer=method.response_type.SerializeToString,
+            )
+            for method in methods_of(service)
+        }
+        handler = grpc.method_handlers_generic_handler(service.full_name, handlers)
+        self._server.add_generic_rpc_handlers([handler])
+        self._names.append(service.full_name)
+
+    async def start(self, host: str, port: int) -> None:
+        health_pb2_grpc.add_HealthServicer_to_server(self._health, self._server)
+        offered = [*self._names, health.SERVICE_NAME, reflection.SERVICE_NAME]
+        reflection.enable_server_reflection(offered, self._server)
+        await self.set_serving(False)
+        try:
+            self._server.add_insecure_port(f"[{host}]:{port}" if ":" in host else f"{host}:{port}")
+        except RuntimeError:
+            raise Fatal(f"cannot listen on port {port}; set another EVALTRAIL_GRPC_PORT") from None
+        await self._server.start()
+
+    async def set_serving(self, serving: bool) -> None:
+        statuses = health_pb2.HealthCheckResponse
+        for name in ("", *self._names):
+            await self._health.set(name, statuses.SERVING if serving else statuses.NOT_SERVING)
+
+    async def stop(self) -> None:
+        """Refuse new calls, and let those under way finish."""
+        await self._health.enter_graceful_shutdown()
+        await self._server.stop(GRACE_SECONDS)
+
+    def _handler(self, method: Method, serve: Callable[[Call, Any], Any]) -> Callable[..., Any]:
+        def parse(data: bytes) -> Any:
+            try:
+                return method.request_type.FromString(data)
+            except DecodeError as error:
+                raise Invalid(str(error)) from None
+
+        def request_of(call: Call, sent: Any) -> Any:
+            if method.descriptor.client_streaming:
+                return (parse(data) async for data in sent)
+            request = parse(sent)
+            if call.idempotency:
+                call.idempotency.cover(request)
+            return request
+
+        async def answer(sent: Any, context: Any) -> Any:
+            async with self._calling(method, context) as call:
+                return await serve(call, request_of(call, sent))
+
+        async def answer_in_parts(sent: Any, context: Any) -> None:
+            async with (
+                self._calling(method, context) as call,
+                contextlib.aclosing(serve(call, request_of(call, sent))) as responses,
+            ):
+                async for response in responses:
+                    await context.write(response)
+
+        return answer_in_parts if method.descriptor.server_streaming else answer
+
+    @contextlib.asynccontextmanager
+    async def _calling(self, method: Method, context: Any) -> AsyncIterator[Call]:
+        started_at = time.perf_counter()
+        headers = dict(context.invocation_metadata())
+        request_id = calls.request_id_in(headers)
+        structlog.contextvars.bind_contextvars(request_id=request_id)
+        code, key_id = grpc.StatusCode.CANCELLED, None
+        try:
+            api_key = calls.api_key_in(headers)
+            caller = await self._keyring.authenticate(api_key)
+            key_id = caller.id
+            calls.require_role(caller, method.rpc.role)
+            key = calls.idempotency_key_in(headers)
+            idempotency = Idempotency(api_key, method.path, key) if key else None
+            yield Call(caller, api_key, request_id, self._keyring, idempotency)
+            code = grpc.StatusCode.OK
+        except Exception as error:
+            status = status_of(error)
+            code = code_of(status)
+            trailers = ((DETAILS_KEY, status.SerializeToString()), (calls.REQUEST_ID, request_id))
+            await context.abort(code, status.message, trailers)
+        finally:
+            seconds = time.perf_counter() - started_at
+            RPC_SECONDS.labels(method.name, code.name).observe(seconds)
+            log.info(
+                "rpc", method=method.name, code=code.name, key=key_id, seconds=round(seconds, 5)
+            )

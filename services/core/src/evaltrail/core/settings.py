@@ -1,0 +1,48 @@
+"""A process's settings, each read from the variable EVALTRAIL_<NAME>."""
+
+import os
+from collections.abc import Mapping
+from typing import Annotated, Literal
+
+import msgspec
+
+from evaltrail.core.errors import Fatal
+from evaltrail.core.sealing import derive
+
+DEFAULT_HTTP_PORT = 8700
+
+Port = Annotated[int, msgspec.Meta(ge=0, le=65535)]
+
+
+class Settings(msgspec.Struct, frozen=True, rename=lambda name: f"EVALTRAIL_{name.upper()}"):
+    secrets_key: str
+    nats_url: str = "nats://127.0.0.1:4222"
+    nats_replicas: Annotated[int, msgspec.Meta(ge=1, le=5)] = 1
+    database_url: str = ""
+    admin_key: str = ""
+    host: str = "127.0.0.1"
+    http_port: Port = DEFAULT_HTTP_PORT
+    grpc_port: Port = 8710
+    metrics_port: Port = 8720
+    gateway_address: str = "gateway:8710"
+    dataset_address: str = "dataset:8710"
+    experiment_address: str = "experiment:8710"
+    # How long PostgreSQL lets a replica that has stopped responding keep an entity's lock.
+    stall_seconds: Annotated[int, msgspec.Meta(ge=1)] = 20
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
+
+    @property
+    def service_key(self) -> str:
+        """The key with which Evaltrail's own processes call each other."""
+        return derive(self.secrets_key, "service key").hex()
+
+    def address_of(self, host: str) -> str:
+        return str(getattr(self, f"{host}_address"))
+
+
+def read_settings(environment: Mapping[str, str] = os.environ) -> Settings:
+    given = {name: value for name, value in environment.items() if value}
+    try:
+        return msgspec.convert(given, Settings, strict=False)
+    except msgspec.ValidationError as error:
+        raise Fatal(f"the settings are wrong: {error}") from None

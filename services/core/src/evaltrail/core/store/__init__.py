@@ -1,0 +1,1 @@
+"""Entities: commands that append to the log, and the tables projected from it."""

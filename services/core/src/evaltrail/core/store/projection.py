@@ -1,0 +1,44 @@
+"""What a service provides for each kind of entity: events in, rows out."""
+
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from google.protobuf.message import Message
+
+from evaltrail.api.v1.common_pb2 import Actor
+from evaltrail.core.errors import Damaged
+from evaltrail.core.store.sql import Db
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    """One envelope, as a projection sees it both live and in a replay."""
+
+    entity_id: str
+    revision: int
+    time: datetime
+    actor: Actor
+    # The first entry's. Entries that share an envelope differ only in their records.
+    event: Message
+    details: bytes
+    batches: AsyncIterator[Sequence[bytes]]
+
+
+@dataclass(frozen=True, slots=True)
+class Projection:
+    kind: str
+    # Reads only the change and its own entity's rows, and has no effect outside the database.
+    apply: Callable[[Db, Change], Awaitable[None]]
+    # One line for the audit trail.
+    describe: Callable[[Message], str]
+    # The statement that deletes all rows of the entity $1. None if the kind has no tables.
+    forget: str | None
+
+
+def unknown_event(event: Message) -> Damaged:
+    return Damaged(f"this release does not know the event {event.DESCRIPTOR.full_name}")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

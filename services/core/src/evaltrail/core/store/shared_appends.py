@@ -1,0 +1,68 @@
+"""Lets writes that need no decision, and are queued on one entity, share an envelope."""
+
+import asyncio
+from collections import deque
+from dataclasses import dataclass, field
+
+from google.protobuf.empty_pb2 import Empty
+
+from evaltrail.core.limits import MEGABYTE
+from evaltrail.core.log.content import Records
+from evaltrail.core.log.streams import Entity
+from evaltrail.core.store.commands import CommandLoop, Turn
+from evaltrail.events.v1.envelope_pb2 import Entry
+
+ENTRIES_MAX = 256
+SHARED_BYTES_TARGET = 4 * MEGABYTE
+
+
+@dataclass(slots=True)
+class _Write:
+    entry: Entry
+    records: list[bytes]
+    done: asyncio.Future[None] = field(default_factory=asyncio.Future)
+
+
+class SharedAppends:
+    def __init__(self, commands: CommandLoop) -> None:
+        self._commands = commands
+        self._lines: dict[Entity, tuple[deque[_Write], asyncio.Task[None]]] = {}
+
+    async def append(self, entity: Entity, entry: Entry, records: list[bytes]) -> None:
+        """The records must be checked already: a bad one would fail its neighbours too."""
+        if entity not in self._lines:
+            waiting = deque[_Write]()
+            self._lines[entity] = waiting, asyncio.create_task(self._drain(entity, waiting))
+        write = _Write(entry, records)
+        self._lines[entity][0].append(write)
+        await write.done
+
+    async def _drain(self, entity: Entity, waiting: deque[_Write]) -> None:
+        try:
+            while waiting:
+                writes, size = list[_Write](), 0
+                while waiting and len(writes) < ENTRIES_MAX and size < SHARED_BYTES_TARGET:
+                    writes.append(waiting.popleft())
+                    size += sum(map(len, writes[-1].records))
+                await self._append_together(entity, writes)
+        finally:
+            del self._lines[entity]
+
+    async def _append_together(self, entity: Entity, writes: list[_Write]) -> None:
+        async def command(turn: Turn) -> Empty:
+            records = Records(record for write in writes for record in write.records)
+            await turn.record(*(write.entry for write in writes), records=records)
+            return Empty()
+
+        failure = None
+        try:
+            await self._commands.execute(entity, command, None)
+        except Exception as error:
+            failure = error
+        for write in writes:
+            if write.done.cancelled():
+                continue
+            if failure:
+                write.done.set_exception(failure)
+            else:
+                write.done.set_result(None)

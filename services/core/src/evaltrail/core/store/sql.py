@@ -1,0 +1,41 @@
+"""A package's named queries and its migrations."""
+
+import re
+from importlib.resources import files
+from typing import TYPE_CHECKING, TypeAlias
+
+import asyncpg
+from asyncpg.pool import PoolConnectionProxy
+
+if TYPE_CHECKING:
+    Db: TypeAlias = asyncpg.Connection[asyncpg.Record] | PoolConnectionProxy[asyncpg.Record]
+else:
+    Db = asyncpg.Connection | PoolConnectionProxy
+
+
+def load_queries(package: str | None) -> dict[str, str]:
+    """The statements of the package's queries.sql, by the name in the comment above each."""
+    text = files(str(package)).joinpath("queries.sql").read_text("utf-8")
+    _, *parts = re.split(r"^-- name: (\w+)\n", text, flags=re.MULTILINE)
+    return dict(zip(parts[::2], parts[1::2], strict=True))
+
+
+async def migrate(db: Db, schema: str, packages: list[str]) -> None:
+    """Run the files in each package's migrations folder that this schema has not had."""
+    async with db.transaction():
+        await db.execute("SELECT pg_advisory_xact_lock(hashtext($1))", f"evaltrail {schema}")
+        await db.execute(
+            f'CREATE SCHEMA IF NOT EXISTS "{schema}";'
+            "CREATE TABLE IF NOT EXISTS migrations (name text PRIMARY KEY)"
+        )
+        applied = {name for (name,) in await db.fetch("SELECT name FROM migrations")}
+        for package in packages:
+            scripts = files(package).joinpath("migrations").iterdir()
+            for script in sorted(scripts, key=lambda script: script.name):
+                name = f"{package}/{script.name}"
+                if name not in applied:
+                    await db.execute(script.read_text("utf-8"))
+                    await db.execute("INSERT INTO migrations VALUES ($1)", name)
+
+
+SQL = load_queries(__package__)

@@ -1,0 +1,31 @@
+"""Times, between protobuf and Python."""
+
+import re
+from datetime import UTC, datetime
+from functools import lru_cache
+
+from google.protobuf.timestamp_pb2 import Timestamp
+
+EXAMPLE_TIME = "2027-01-04T09:00:00Z"
+
+
+def parse_time(text: str) -> datetime | None:
+    """An RFC 3339 time, which must say its offset."""
+    try:
+        # An unescaped plus sign reaches us from a URL as a space.
+        time = datetime.fromisoformat(re.sub(r"(:\d\d(?:\.\d+)?) ", r"\1+", text.upper()))
+        return time.astimezone(UTC) if time.tzinfo else None
+    except (ValueError, OverflowError):
+        return None
+
+
+@lru_cache(maxsize=1024)
+def timestamp(time: datetime) -> Timestamp:
+    """Cached, since the records of a page share few times. Never change the result."""
+    result = Timestamp()
+    result.FromDatetime(time)
+    return result
+
+
+def moment(time: Timestamp) -> datetime:
+    return time.ToDatetime(UTC)
