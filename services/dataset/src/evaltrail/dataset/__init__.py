@@ -1,0 +1,1 @@
+"""The dataset service: datasets, their items and versions, and files of them."""

@@ -1,0 +1,1 @@
+"""A project's list of datasets: one entity, which settles their names."""

@@ -1,0 +1,1 @@
+"""File formats. Readers give rows of cells, and know nothing of items."""

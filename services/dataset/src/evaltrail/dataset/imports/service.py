@@ -1,0 +1,108 @@
+"""The RPCs that import a file."""
+
+import asyncio
+import contextlib
+import tempfile
+from collections.abc import AsyncIterator
+from typing import TypeVar
+
+from evaltrail.api.v1 import dataset_pb2 as api
+from evaltrail.core.errors import Invalid, NameTaken
+from evaltrail.core.limits import FILE_BYTES_MAX, check_name, check_text, too_large
+from evaltrail.core.rpc.calls import Call
+from evaltrail.core.store.commands import Turn, entry
+from evaltrail.core.store.store import Store
+from evaltrail.dataset.catalog.lookup import Listed, find_dataset
+from evaltrail.dataset.catalog.service import CatalogService
+from evaltrail.dataset.imports.drafts import Drafts, read_drafts
+from evaltrail.dataset.imports.matching import Matcher, key_function
+from evaltrail.dataset.sql import SQL
+from evaltrail.events.v1 import dataset_pb2 as events
+
+# Python parses one file at a time however many threads try, and each would hold its memory.
+PARSES_AT_ONCE = 2
+
+Part = TypeVar("Part", api.ImportItemsRequest, api.ImportDatasetRequest)
+
+
+async def _first(parts: AsyncIterator[Part]) -> Part:
+    async for part in parts:
+        check_text("message", part.options.message)
+        check_text("fileName", part.options.file_name)
+        return part
+    raise Invalid("the stream has no message")
+
+
+class ImportService:
+    def __init__(self, store: Store, catalog: CatalogService) -> None:
+        self._store = store
+        self._catalog = catalog
+        self._parsing = asyncio.Semaphore(PARSES_AT_ONCE)
+
+    async def import_items(
+        self, call: Call, parts: AsyncIterator[api.ImportItemsRequest]
+    ) -> api.ImportItemsResponse:
+        first = await _first(parts)
+        dataset = await find_dataset(self._store, call, first.dataset_id)
+        drafts = await self._receive(call, first, parts)
+        return await self._import(call, dataset, drafts, first.options)
+
+    async def import_dataset(
+        self, call: Call, parts: AsyncIterator[api.ImportDatasetRequest]
+    ) -> api.ImportDatasetResponse:
+        first = await _first(parts)
+        check_name("name", first.name)
+        project_id = await call.project(first.project_id)
+        # The file is read first, so that one which is refused leaves no dataset behind.
+        drafts = await self._receive(call, first, parts)
+        if not first.options.dry_run:
+            with contextlib.suppress(NameTaken):
+                creation = api.CreateDatasetRequest(project_id=project_id, name=first.name)
+                await self._catalog.create_dataset(call.without_idempotency(), creation)
+        named = await self._store.fetch(SQL["find_named_dataset"], project_id, first.name)
+        dataset = await find_dataset(self._store, call, named[0]["id"]) if named else None
+        result = await self._import(call, dataset, drafts, first.options)
+        return api.ImportDatasetResponse(result=result)
+
+    async def _receive(self, call: Call, first: Part, rest: AsyncIterator[Part]) -> Drafts:
+        with tempfile.TemporaryFile() as file:
+            part: Part | None = first
+            while part is not None:
+                data = part.data
+                file.write(data)
+                if file.tell() > FILE_BYTES_MAX:
+                    raise too_large("the file", FILE_BYTES_MAX)
+                if call.idempotency:
+                    call.idempotency.cover(data)
+                part = await anext(rest, None)
+            if call.idempotency:
+                first.ClearField("data")  # A repeat may cut the same file into other parts.
+                call.idempotency.cover(first)
+            async with self._parsing:
+                drafts = await asyncio.to_thread(read_drafts, file, first.options)
+        key_function(first.options.key, drafts.report)  # It refuses a key that the file lacks.
+        return drafts
+
+    async def _import(
+        self, call: Call, dataset: Listed | None, drafts: Drafts, options: api.ImportOptions
+    ) -> api.ImportItemsResponse:
+        if dataset is None or options.dry_run:
+            async with self._store.snapshot() as db:
+                matcher = Matcher(db, dataset.id if dataset else "", drafts, options)
+                made = await matcher.plan()
+            matcher.report.version = made.version - bool(made.records.count)
+            return matcher.report
+
+        async def import_(turn: Turn) -> api.ImportItemsResponse:
+            matcher = Matcher(turn.db, dataset.id, drafts, options)
+            made = await matcher.plan()
+            if made.records.count:
+                message = options.message or f"Imported {options.file_name or 'a file'}"
+                await turn.record(
+                    entry(call, events.ItemsImported(change=made.change), dataset.target),
+                    details=events.VersionNote(message=message),
+                    records=made.records,
+                )
+            return matcher.report
+
+        return await self._store.execute(call, dataset.entity, import_)

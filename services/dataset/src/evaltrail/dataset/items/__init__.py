@@ -1,0 +1,1 @@
+"""A dataset's items and versions: one entity for each dataset."""

@@ -1,0 +1,86 @@
+"""Reading versions and items from the tables."""
+
+import re
+from collections.abc import AsyncIterator, Iterable, Sequence
+from datetime import datetime
+from typing import NamedTuple
+
+from asyncpg import Record
+
+from evaltrail.api.v1.common_pb2 import Strings
+from evaltrail.api.v1.dataset_pb2 import Item
+from evaltrail.core.errors import Invalid, NotFound
+from evaltrail.core.paging import PAGE_BYTES_MAX
+from evaltrail.core.store.sql import Db
+from evaltrail.core.times import EXAMPLE_TIME, parse_time
+from evaltrail.dataset.sql import SQL
+
+VERSION_MAX = (1 << 31) - 1
+ANY_STATUS = 0
+_SCAN_ITEMS = 1000
+
+
+class Version(NamedTuple):
+    version: int = 0
+    created_at: datetime | None = None
+    actor_id: str = ""
+    actor_name: str = ""
+    message: str = ""
+    item_count: int = 0
+    added: int = 0
+    changed: int = 0
+    removed: int = 0
+    last_position: int = 0
+
+
+async def newest_version(
+    db: Db, dataset_id: str, up_to: int = VERSION_MAX, at: datetime | None = None
+) -> Version:
+    row = await db.fetchrow(SQL["list_versions"], dataset_id, up_to, at, 1)
+    return Version(*row) if row else Version()
+
+
+async def resolve_version(db: Db, dataset_id: str, wanted: str) -> Version:
+    """The version with this number, or the newest at this time. With neither, the newest."""
+    if not wanted:
+        return await newest_version(db, dataset_id)
+    if re.fullmatch(r"[0-9]{1,18}", wanted):
+        found = await newest_version(db, dataset_id, min(int(wanted), VERSION_MAX))
+        if found.version < int(wanted):
+            raise NotFound(
+                f"there is no version {wanted}; the newest is {found.version}",
+                reason="VERSION_NOT_FOUND",
+            )
+        return found
+    if time := parse_time(wanted):
+        return await newest_version(db, dataset_id, at=time)
+    raise Invalid(f'"{wanted[:300]}" is neither a version number nor a time like {EXAMPLE_TIME}')
+
+
+def item_of(row: Record) -> Item:
+    """Without its times, which are not part of an item's state."""
+    return Item(
+        id=row[0],
+        input=row[1],
+        expected_output=row[2],
+        metadata=row[3],
+        tags=Strings(values=row[4]) if row[4] else None,
+        source_trace_id=row[5],
+        source_span_id=row[6],
+        status=row[7],
+    )
+
+
+async def present_items(db: Db, dataset_id: str, ids: Iterable[str]) -> dict[str, Item]:
+    return {row[0]: item_of(row) for row in await db.fetch(SQL["find_items"], dataset_id, [*ids])}
+
+
+async def scan_items(db: Db, dataset_id: str, version: int) -> AsyncIterator[Sequence[Record]]:
+    """Every item of the version, archived ones too, a bounded batch at a time."""
+    position = 0
+    while rows := await db.fetch(
+        SQL["list_items"],
+        *(dataset_id, version, position, ANY_STATUS, None, 0, _SCAN_ITEMS, PAGE_BYTES_MAX),
+    ):
+        yield rows
+        position = rows[-1]["position"]
