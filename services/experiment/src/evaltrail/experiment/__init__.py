@@ -1,0 +1,1 @@
+"""The experiment service: experiments, rows, summaries, connections, runs, and the worker."""

@@ -1,0 +1,30 @@
+"""What makes an experiment's description valid, and how a taken name gets a number. No I/O."""
+
+from collections.abc import Container
+from itertools import count
+
+from evaltrail.api.v1.experiment_pb2 import Experiment
+from evaltrail.core import jsontext
+from evaltrail.core.limits import check_names, check_size, check_text
+
+
+def check_details(details: Experiment) -> None:
+    check_size("the experiment's description", details.ByteSize())
+    check_text("description", details.description)
+    jsontext.check("parameters", details.parameters)
+    jsontext.check("metadata", details.metadata)
+    jsontext.check_object("repoInfo", details.repo_info)
+    check_text("repoInfo.branch", branch_of(details) or "")
+    check_names("tags", details.tags)
+    check_names("lowerIsBetter", details.lower_is_better)
+
+
+def branch_of(details: Experiment) -> str | None:
+    branch = jsontext.members(details.repo_info).get("branch")
+    return jsontext.plain(branch) if branch and bytes(branch) not in (b"null", b'""') else None
+
+
+def free_name(name: str, taken: Container[str]) -> str:
+    if name not in taken:
+        return name
+    return next(numbered for n in count(2) if (numbered := f"{name}-{n}") not in taken)

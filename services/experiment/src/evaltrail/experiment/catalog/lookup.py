@@ -1,0 +1,60 @@
+"""Finding an experiment, or what it refers to, on a caller's behalf."""
+
+from typing import NamedTuple
+
+from evaltrail.api.v1.dataset_pb2 import GetVersionRequest, GetVersionResponse
+from evaltrail.api.v1.dataset_pb2_grpc import DatasetServiceStub
+from evaltrail.core.errors import Invalid, NotFound
+from evaltrail.core.log.streams import Entity
+from evaltrail.core.rpc.calls import Call
+from evaltrail.core.rpc.peers import CALL_SECONDS_MAX, Peers
+from evaltrail.core.store.store import Store
+from evaltrail.events.v1.envelope_pb2 import Target
+from evaltrail.experiment.catalog.projection import CATALOG
+from evaltrail.experiment.projection import EXPERIMENT
+from evaltrail.experiment.sql import SQL
+
+
+class Listed(NamedTuple):
+    """An experiment as its catalog knows it."""
+
+    id: str
+    project_id: str
+    source: int
+
+    @property
+    def entity(self) -> Entity:
+        return Entity(EXPERIMENT.kind, self.id)
+
+    @property
+    def catalog(self) -> Entity:
+        return Entity(CATALOG.kind, self.project_id)
+
+    @property
+    def target(self) -> Target:
+        return Target(type="experiment", id=self.id, project_id=self.project_id)
+
+
+async def find_experiment(store: Store, call: Call, experiment_id: str) -> Listed:
+    for row in await store.fetch(SQL["find_experiment"], experiment_id):
+        if call.caller.sees(row["project_id"]):
+            store.require_whole(EXPERIMENT.kind, experiment_id)
+            return Listed(*row)
+    store.require_whole(CATALOG.kind, call.reach)
+    raise NotFound.of("experiment", experiment_id)
+
+
+async def check_base(store: Store, call: Call, base_id: str, project_id: str) -> None:
+    """A stored base is read by all who may read the experiment, so it must be of its project."""
+    if base_id and (await find_experiment(store, call, base_id)).project_id != project_id:
+        raise Invalid("the base experiment belongs to another project")
+
+
+async def find_version(
+    peers: Peers, call: Call, dataset_id: str, version: str
+) -> GetVersionResponse:
+    return await DatasetServiceStub(peers["dataset"]).GetVersion(
+        GetVersionRequest(dataset_id=dataset_id, version=version),
+        metadata=call.metadata,
+        timeout=CALL_SECONDS_MAX,
+    )

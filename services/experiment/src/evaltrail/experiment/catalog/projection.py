@@ -1,0 +1,62 @@
+"""Catalog events in, rows of `experiments` and `runs` out."""
+
+from google.protobuf.message import Message
+
+from evaltrail.api.v1.experiment_pb2 import SOURCE_API, SOURCE_RUN
+from evaltrail.core.store.projection import Change, Projection, counted, unknown_event
+from evaltrail.core.store.sql import Db
+from evaltrail.events.v1 import experiment_pb2 as events
+from evaltrail.experiment.catalog.domain import branch_of
+from evaltrail.experiment.sql import SQL
+
+
+async def apply(db: Db, change: Change) -> None:
+    details = events.ExperimentDetails.FromString(change.details)
+
+    async def add_experiment(created: events.ExperimentCreated, source: int) -> None:
+        await db.execute(
+            SQL["add_experiment"],
+            created.experiment_id,
+            change.entity_id,
+            created.name,
+            source,
+            created.dataset_id or None,
+            created.dataset_version if created.HasField("dataset_version") else None,
+            created.base_experiment_id or None,
+            branch_of(details.experiment),
+            details.experiment.SerializeToString(),
+            change.time,
+        )
+
+    match change.event:
+        case events.ExperimentCreated() as created:
+            await add_experiment(created, SOURCE_API)
+        case events.RunCreated() as run:
+            await add_experiment(run.experiment, SOURCE_RUN)
+            await db.execute(
+                SQL["add_run"],
+                run.experiment.experiment_id,
+                run.experiment.dataset_id,
+                run.number,
+                run.connection_id,
+                run.item_count,
+                run.slice_count,
+                details.run.SerializeToString(),
+            )
+        case event:
+            raise unknown_event(event)
+
+
+def describe(event: Message) -> str:
+    match event:
+        case events.ExperimentCreated(name=name):
+            return f'Created experiment "{name}"'
+        case events.RunCreated(experiment=run):
+            return (
+                f'Started run "{run.name}" on {counted(event.item_count, "item")}'
+                f" of version {run.dataset_version} of {run.dataset_id}"
+            )
+    raise unknown_event(event)
+
+
+CATALOG = Projection("experiments", apply, describe, SQL["forget_catalog"])

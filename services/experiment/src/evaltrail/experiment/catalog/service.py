@@ -1,0 +1,134 @@
+"""The RPCs that create and list experiments."""
+
+from datetime import datetime
+
+from asyncpg import Record
+
+from evaltrail.api.v1 import experiment_pb2 as api
+from evaltrail.core.errors import Invalid
+from evaltrail.core.ids import new_id
+from evaltrail.core.limits import check_name
+from evaltrail.core.paging import offset_of, page, page_size, read_cursor
+from evaltrail.core.rpc.calls import Call
+from evaltrail.core.rpc.peers import Peers
+from evaltrail.core.store.commands import Turn, entry
+from evaltrail.core.store.sql import Db
+from evaltrail.core.store.store import Store
+from evaltrail.core.times import timestamp
+from evaltrail.events.v1 import experiment_pb2 as events
+from evaltrail.experiment.catalog import domain
+from evaltrail.experiment.catalog.lookup import Listed, check_base, find_experiment, find_version
+from evaltrail.experiment.catalog.projection import CATALOG
+from evaltrail.experiment.sql import SQL
+
+
+def _experiment(row: Record) -> api.Experiment:
+    experiment = api.Experiment(
+        id=row["id"],
+        project_id=row["project_id"],
+        name=row["name"],
+        source=row["source"],
+        dataset_id=row["dataset_id"],
+        dataset_version=row["dataset_version"],
+        base_experiment_id=row["base_experiment_id"],
+        parameters="{}",
+        metadata="{}",
+        repo_info="null",
+        row_count=row["row_count"],
+        error_count=row["error_count"],
+        created_at=timestamp(row["created_at"]),
+    )
+    experiment.MergeFromString(row["details"])
+    return experiment
+
+
+async def read_experiment(db: Db, experiment_id: str) -> api.Experiment:
+    (row,) = await db.fetch(
+        SQL["list_experiments"], experiment_id, None, "", "", 0, None, None, 0, 1
+    )
+    return _experiment(row)
+
+
+async def free_name(db: Db, project_id: str, name: str) -> str:
+    taken = await db.fetch(SQL["find_numbered_names"], project_id, name)
+    return domain.free_name(name, {row["name"] for row in taken})
+
+
+class CatalogService:
+    def __init__(self, store: Store, peers: Peers) -> None:
+        self._store = store
+        self._peers = peers
+
+    async def create_experiment(
+        self, call: Call, request: api.CreateExperimentRequest
+    ) -> api.CreateExperimentResponse:
+        check_name("name", request.name)
+        details = api.Experiment(
+            description=request.description,
+            parameters=request.parameters,
+            metadata=request.metadata,
+            tags=request.tags,
+            repo_info=request.repo_info,
+            lower_is_better=request.lower_is_better,
+        )
+        domain.check_details(details)
+        created = events.ExperimentCreated(
+            experiment_id=new_id("exp"), base_experiment_id=request.base_experiment_id or None
+        )
+        project_id = await self._place(call, request, created)
+        await check_base(self._store, call, request.base_experiment_id, project_id)
+        new = Listed(created.experiment_id, project_id, api.SOURCE_API)
+
+        async def create(turn: Turn) -> api.CreateExperimentResponse:
+            known = await turn.db.fetchval(SQL["find_named_experiment"], project_id, request.name)
+            if known and not request.ensure_new:
+                experiment = await read_experiment(turn.db, known)
+                return api.CreateExperimentResponse(experiment=experiment, existed=True)
+            created.name = await free_name(turn.db, project_id, request.name)
+            await turn.record(
+                entry(call, created, new.target),
+                details=events.ExperimentDetails(experiment=details),
+            )
+            return api.CreateExperimentResponse(experiment=await read_experiment(turn.db, new.id))
+
+        return await self._store.execute(call, new.catalog, create)
+
+    async def _place(
+        self, call: Call, request: api.CreateExperimentRequest, created: events.ExperimentCreated
+    ) -> str:
+        """Pin the dataset's version in the event, and return the experiment's project."""
+        if not request.dataset_id:
+            if request.dataset_version:
+                raise Invalid('"datasetVersion" needs a "datasetId"')
+            return await call.project(request.project_id)
+        pinned = await find_version(self._peers, call, request.dataset_id, request.dataset_version)
+        if await call.project(request.project_id or pinned.project_id) != pinned.project_id:
+            raise Invalid("the dataset belongs to another project")
+        created.dataset_id, created.dataset_version = request.dataset_id, pinned.version.version
+        return pinned.project_id
+
+    async def list_experiments(
+        self, call: Call, request: api.ListExperimentsRequest
+    ) -> api.ListExperimentsResponse:
+        project_id = await call.projects(request.project_id or ("*" if request.dataset_id else ""))
+        self._store.require_whole(CATALOG.kind, project_id)
+        size = page_size(request.limit)
+        filters = (project_id, request.dataset_id, request.name, request.source)
+        after = read_cursor(request.cursor, tuple[datetime, str])
+        found = await self._store.search(
+            SQL["list_experiments"],
+            *(None, *filters, *(after or (None, None))),
+            *(0 if after else offset_of(request.page, size), size + 1),
+        )
+        ((total,),) = await self._store.search(SQL["count_experiments"], *filters)
+        rows, cursor = page(found, size, lambda row: (row["created_at"], row["id"]))
+        return api.ListExperimentsResponse(
+            experiments=map(_experiment, rows), total=total, next_cursor=cursor
+        )
+
+    async def get_experiment(
+        self, call: Call, request: api.GetExperimentRequest
+    ) -> api.GetExperimentResponse:
+        experiment = await find_experiment(self._store, call, request.experiment_id)
+        async with self._store.reading() as db:
+            return api.GetExperimentResponse(experiment=await read_experiment(db, experiment.id))

@@ -1,0 +1,1 @@
+"""A project's connections to model providers: one entity."""

@@ -1,0 +1,176 @@
+-- name: add_experiment
+INSERT INTO experiments (id, project_id, name, source, dataset_id, dataset_version,
+                         base_experiment_id, branch, details, created_at)
+VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10);
+
+-- name: add_run
+INSERT INTO runs (id, dataset_id, number, connection_id, item_count, slice_count, details)
+VALUES ($1, $2, $3, $4, $5, $6, $7);
+
+-- name: forget_catalog
+WITH forgotten AS (DELETE FROM experiments WHERE project_id = $1 RETURNING id)
+DELETE FROM runs WHERE id IN (SELECT id FROM forgotten);
+
+-- name: find_experiment
+SELECT id, project_id, source FROM experiments WHERE id = $1;
+
+-- name: find_named_experiment
+SELECT id FROM experiments WHERE name = $2 AND project_id = $1;
+
+-- name: find_numbered_names
+-- The name $2, and those that go on with a hyphen. A full stop sorts next after a hyphen.
+SELECT name FROM experiments WHERE name >= $2 AND name < $2 || '.' AND project_id = $1;
+
+-- name: list_experiments
+SELECT id, project_id, name, source, dataset_id, dataset_version, base_experiment_id, details,
+       created_at, row_count, error_count
+  FROM experiments LEFT JOIN tallies ON experiment_id = id
+ WHERE ($1::text IS NULL OR id = $1)
+   AND ($2::text IS NULL OR project_id = $2)
+   AND ($3::text = '' OR dataset_id = $3)
+   AND ($4::text = '' OR name = $4)
+   AND ($5::smallint = 0 OR source = $5)
+   AND ($6::timestamptz IS NULL OR (created_at, id) < ($6, $7))
+ ORDER BY created_at DESC, id DESC
+OFFSET $8 LIMIT $9;
+
+-- name: count_experiments
+SELECT count(*) FROM experiments
+ WHERE ($1::text IS NULL OR project_id = $1)
+   AND ($2::text = '' OR dataset_id = $2)
+   AND ($3::text = '' OR name = $3)
+   AND ($4::smallint = 0 OR source = $4);
+
+-- name: choose_base
+SELECT details, coalesce(
+           base_experiment_id,
+           (SELECT id FROM experiments
+             WHERE project_id = own.project_id AND created_at < own.created_at
+               AND own.branch IS NOT NULL AND branch = own.branch
+             ORDER BY created_at DESC LIMIT 1),
+           (SELECT id FROM experiments
+             WHERE project_id = own.project_id AND created_at < own.created_at
+             ORDER BY created_at DESC LIMIT 1)
+       ) AS base_id
+  FROM experiments AS own
+ WHERE id = $1;
+
+-- name: forget_experiment
+WITH tally AS (DELETE FROM tallies WHERE experiment_id = $1),
+     state AS (DELETE FROM run_states WHERE run_id = $1),
+     slice AS (DELETE FROM slices WHERE run_id = $1)
+DELETE FROM rows WHERE experiment_id = $1;
+
+-- name: read_tally
+SELECT row_count, error_count FROM tallies WHERE experiment_id = $1;
+
+-- name: add_to_tally
+INSERT INTO tallies AS old (experiment_id, row_count, error_count) VALUES ($1, $2, $3)
+    ON CONFLICT (experiment_id)
+    DO UPDATE SET row_count = old.row_count + $2, error_count = old.error_count + $3
+RETURNING row_count;
+
+-- name: take_rows
+-- Removes the rows that are about to be written again, and returns them to be merged.
+DELETE FROM rows WHERE experiment_id || id = ANY (ARRAY(SELECT $1::text || unnest($2::text[])))
+RETURNING id, input, output, expected, error, scores, metrics, metadata, tags, trace_id, span_id,
+          dataset_item_id, position, failed;
+
+-- name: find_row_ids
+SELECT id FROM rows WHERE experiment_id || id = ANY (ARRAY(SELECT $1::text || unnest($2::text[])));
+
+-- name: list_rows
+-- Pages by key, so a deep page costs the same as the first. It stops at the row that takes the
+-- page past $4 bytes.
+SELECT * FROM (
+    SELECT *, sum(bytes) OVER (ORDER BY position ROWS UNBOUNDED PRECEDING) AS bytes_through FROM (
+        SELECT id, input, output, expected, error, scores, metrics, metadata, tags, trace_id,
+               span_id, dataset_item_id, position,
+               octet_length(input) + octet_length(output) + octet_length(expected)
+               + octet_length(error) + octet_length(metadata) + octet_length(scores) AS bytes
+          FROM rows
+         WHERE experiment_id = $1 AND position > $2
+         ORDER BY position LIMIT $3
+    ) AS page
+) AS sized
+ WHERE bytes_through - bytes < $4;
+
+-- name: read_measures
+-- Whole columns as three values, which is many times faster than a record for each row.
+SELECT string_agg(
+           int8send(position) || int8send(input_key) || int8send(expected_key)
+           || int8send(coalesce(hashtextextended(dataset_item_id, 0), 0)) || boolsend(failed), ''),
+       '[' || string_agg(scores, ',') || ']',
+       '[' || string_agg(metrics, ',') || ']'
+  FROM rows
+ WHERE experiment_id = $1 AND position > $2 AND position <= $3;
+
+-- name: add_connection
+INSERT INTO connections (id, project_id, name, provider, base_url, sealed_secrets, created_at)
+VALUES ($1, $2, $3, $4, $5, $6, $7);
+
+-- name: delete_connection
+DELETE FROM connections WHERE id = $1;
+
+-- name: forget_connections
+DELETE FROM connections WHERE project_id = $1;
+
+-- name: find_connection
+SELECT id, project_id, name, provider, base_url, sealed_secrets, created_at
+  FROM connections WHERE id = $1;
+
+-- name: list_connections
+SELECT id, project_id, name, provider, base_url, created_at
+  FROM connections
+ WHERE ($1::text IS NULL OR project_id = $1)
+   AND ($2::text = '' OR name = $2)
+   AND ($3::text IS NULL OR (name, id) > ($3, $4))
+ ORDER BY name, id
+ LIMIT $5;
+
+-- name: next_run_number
+SELECT coalesce(max(number), 0) + 1 FROM runs WHERE dataset_id = $1;
+
+-- name: list_runs
+SELECT id, project_id, name, number, runs.dataset_id, dataset_version, connection_id, item_count,
+       slice_count, runs.details, created_at, status, error, ended_at, skipped_comparisons,
+       coalesce(row_count, 0) AS row_count, coalesce(error_count, 0) AS error_count
+  FROM runs
+  JOIN experiments USING (id)
+  LEFT JOIN run_states ON run_id = id
+  LEFT JOIN tallies ON experiment_id = id
+ WHERE ($1::text IS NULL OR id = $1)
+   AND ($2::text IS NULL OR project_id = $2)
+   AND ($3::text = '' OR experiments.dataset_id = $3)
+   AND ($4::text = '' OR name = $4)
+   AND ($5::timestamptz IS NULL OR (created_at, id) < ($5, $6))
+ ORDER BY created_at DESC, id DESC
+ LIMIT $7;
+
+-- name: read_run_state
+SELECT slice_count, status,
+       ARRAY(SELECT ARRAY[index, attempt, finished::integer] FROM slices WHERE run_id = $1)
+  FROM runs LEFT JOIN run_states ON run_id = id
+ WHERE id = $1;
+
+-- name: list_unfinished_runs
+SELECT id, project_id, slice_count,
+       ARRAY(SELECT index FROM slices WHERE run_id = runs.id AND finished) AS finished,
+       EXISTS (SELECT FROM connections WHERE connections.id = connection_id) AS has_connection
+  FROM runs JOIN experiments USING (id)
+ WHERE NOT EXISTS (SELECT FROM run_states WHERE run_id = id AND ended_at IS NOT NULL)
+ ORDER BY created_at;
+
+-- name: set_run_status
+INSERT INTO run_states (run_id, status, error, ended_at) VALUES ($1, $2, $3, $4)
+    ON CONFLICT (run_id) DO UPDATE SET status = $2, error = $3, ended_at = $4;
+
+-- name: add_skipped_comparisons
+UPDATE run_states SET skipped_comparisons = skipped_comparisons + $2 WHERE run_id = $1;
+
+-- name: claim_slice
+INSERT INTO slices (run_id, index, attempt) VALUES ($1, $2, $3)
+    ON CONFLICT (run_id, index) DO UPDATE SET attempt = $3;
+
+-- name: finish_slice
+UPDATE slices SET finished = true WHERE run_id = $1 AND index = $2;

@@ -1,0 +1,82 @@
+"""What makes a row valid, and what writing a known id does. No I/O."""
+
+from collections.abc import Mapping, Sequence
+
+from evaltrail.api.v1.experiment_pb2 import Row
+from evaltrail.core import jsontext
+from evaltrail.core.errors import Invalid, Refusal
+from evaltrail.core.ids import IdSeries
+from evaltrail.core.limits import check_name, check_names, check_size
+
+MEASURES_MAX = 200
+# Larger ones would overflow when squared for a variance.
+METRIC_MAX = 1e100
+
+
+def check_scores(scores: Mapping[str, float], names: set[str]) -> None:
+    """`names` holds those already checked in this request, and gains the new ones."""
+    for name in scores:
+        if not 0 <= scores[name] <= 1:
+            raise Invalid(f'the score "{name[:300]}" is {scores[name]:g}, but must be from 0 to 1')
+        if name not in names:
+            _check_new_name("scores", name, names)
+
+
+def _check_new_name(field: str, name: str, names: set[str]) -> None:
+    check_name(f"a name in {field}", name)
+    names.add(name)
+    if len(names) > MEASURES_MAX:
+        raise Invalid(
+            f"there are more names of scores and metrics than the limit of {MEASURES_MAX}"
+        )
+
+
+def _check_row(row: Row, names: set[str]) -> None:
+    check_name("id", row.id)
+    # Only the fields that are set, which is the cheapest way through a message.
+    for field, value in row.ListFields():
+        match field.name:
+            case "input" | "output" | "expected" | "error" | "metadata":
+                jsontext.check(field.name, value)
+            case "scores":
+                check_scores(value, names)
+            case "metrics":
+                for name in value:
+                    if not abs(value[name]) <= METRIC_MAX:
+                        raise Invalid(f'the metric "{name[:300]}" is not a number within ±1e100')
+                    if name not in names:
+                        _check_new_name("metrics", name, names)
+            case "tags":
+                check_names("tags", value.values)
+            case "trace_id" | "span_id" | "dataset_item_id" if value:
+                check_name(field.camelcase_name, value)
+
+
+def prepare_writes(rows: Sequence[Row]) -> tuple[list[str], list[bytes]]:
+    """Check each row, and give an id to those without one. Returns the ids and the records."""
+    fresh, names = IdSeries(), set[str]()
+    ids, records = [], []
+    for index, row in enumerate(rows):
+        given_id = row.id
+        if not given_id:
+            row.id = fresh[index]
+        record = row.SerializeToString()
+        try:
+            check_size("the row", len(record))
+            _check_row(row, names)
+        except Refusal as refusal:
+            named = f' (id "{given_id[:300]}")' if given_id else ""
+            raise refusal.at(f"rows[{index}]{named}") from None
+        ids.append(given_id or row.id)
+        records.append(record)
+    return ids, records
+
+
+def merge(row: Row, given: Row) -> None:
+    """Change the fields given. A new result also clears what was said of the old one."""
+    if given.output or given.error:
+        for field in ("output", "error", "scores"):
+            row.ClearField(field)
+    if given.HasField("tags"):
+        row.ClearField("tags")  # Merging would add to them.
+    row.MergeFrom(given)

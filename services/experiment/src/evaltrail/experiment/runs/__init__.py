@@ -1,0 +1,1 @@
+"""Runs: experiments whose rows the server makes."""

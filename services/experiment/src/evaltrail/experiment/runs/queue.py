@@ -1,0 +1,37 @@
+"""The work queue. It only delivers: all that it holds can be derived from the runs' states."""
+
+import contextlib
+
+from nats.aio.client import Client
+from nats.js.api import DiscardPolicy, RetentionPolicy, StreamConfig
+from nats.js.errors import ServiceUnavailableError
+
+from evaltrail.api.v1.work_pb2 import Slice
+
+STREAM = "evaltrail-experiment-work"
+SUBJECTS = "evaltrail.experiment.work.*.*"
+
+
+class WorkQueue:
+    def __init__(self, client: Client, replicas: int) -> None:
+        self.jetstream = client.jetstream()
+        self._replicas = replicas
+
+    async def create(self) -> None:
+        await self.jetstream.add_stream(
+            StreamConfig(
+                name=STREAM,
+                subjects=[SUBJECTS],
+                retention=RetentionPolicy.WORK_QUEUE,
+                max_msgs_per_subject=1,
+                discard=DiscardPolicy.NEW,
+                discard_new_per_subject=True,
+                num_replicas=self._replicas,
+            )
+        )
+
+    async def offer(self, slice_: Slice) -> None:
+        """Does nothing if the slice is already waiting or being worked on."""
+        subject = SUBJECTS.replace("*.*", f"{slice_.run_id}.{slice_.index}")
+        with contextlib.suppress(ServiceUnavailableError):  # How NATS refuses the second message.
+            await self.jetstream.publish(subject, slice_.SerializeToString())

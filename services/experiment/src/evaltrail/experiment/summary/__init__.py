@@ -1,0 +1,1 @@
+"""Averages, their uncertainty, and verdicts against a base."""

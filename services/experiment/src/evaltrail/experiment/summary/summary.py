@@ -1,0 +1,120 @@
+"""From two experiments' numbers to a summary with verdicts. No I/O."""
+
+import re
+from collections.abc import Container, Iterable
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from evaltrail.api.v1 import experiment_pb2 as api
+from evaltrail.experiment.summary import statistics
+from evaltrail.experiment.summary.cases import Cases, changed_cases, group_cases
+from evaltrail.experiment.summary.measurements import Measurements
+from evaltrail.experiment.summary.statistics import Values
+
+HISTOGRAM_BINS = 10
+_COSTS = re.compile(r"(^|_)(duration|latency|tokens|cost)$", re.IGNORECASE)
+
+
+class Pairing(NamedTuple):
+    base: Cases
+    new: Cases
+    changed: NDArray[np.bool_]
+
+
+def pair(base: Measurements, new: Measurements) -> Pairing:
+    base_cases, new_cases = group_cases(base, new)
+    return Pairing(base_cases, new_cases, changed_cases(base, base_cases, new, new_cases))
+
+
+def summarise(
+    new: Measurements, base: Measurements | None, lower_is_better: Container[str]
+) -> api.Summary:
+    (cases,) = group_cases(new)
+    pairing = pair(base, new) if base is not None else None
+
+    def measures(
+        columns: dict[str, Values], base_columns: dict[str, Values], *, are_scores: bool
+    ) -> list[api.Measure]:
+        # A score that the base has and this experiment lacks is shown, since that is news.
+        names = {*columns, *(base_columns if are_scores else ())}
+        results = []
+        for name in sorted(names):
+            values = columns[name] if name in columns else np.full(len(new), np.nan)
+            measure = _describe(name, values, new, cases, is_score=are_scores)
+            is_cost = not are_scores and bool(_COSTS.search(name))
+            measure.lower_is_better = is_cost or name in lower_is_better
+            if pairing is not None:
+                _compare(measure, base_columns.get(name), values, pairing)
+            results.append(measure)
+        _judge(results)
+        return results
+
+    return api.Summary(
+        row_count=len(new),
+        error_count=int(new.failed.sum()),
+        scores=measures(new.scores, base.scores if base is not None else {}, are_scores=True),
+        metrics=measures(new.metrics, base.metrics if base is not None else {}, are_scores=False),
+    )
+
+
+def _describe(
+    name: str, values: Values, rows: Measurements, cases: Cases, *, is_score: bool
+) -> api.Measure:
+    missing = np.isnan(values)
+    present = np.sort(values[~missing])
+    errors = int((missing & rows.failed).sum())
+    measure = api.Measure(
+        name=name, count=len(present), errors=errors, skipped=int(missing.sum()) - errors
+    )
+    if not len(present):
+        measure.histogram.extend([0] * HISTOGRAM_BINS)
+        return measure
+    measure.average = present.mean()
+    measure.min, measure.max = present[0], present[-1]
+    places = np.array([0.5, 0.95]) * (len(present) - 1)
+    measure.p50, measure.p95 = np.interp(places, np.arange(len(present)), present)
+    low, high = (0, 1) if is_score else (measure.min, measure.max)
+    inner_edges = low + (high - low) * np.arange(1, HISTOGRAM_BINS) / HISTOGRAM_BINS
+    ends = np.searchsorted(present, inner_edges)
+    measure.histogram.extend(np.diff([0, *ends, len(present)]).tolist())
+    means = cases.means(values)
+    means = means[~np.isnan(means)]
+    measure.cases = len(means)
+    if interval := statistics.mean_interval(means):
+        measure.interval.extend(np.clip(interval, 0, 1) if is_score else interval)
+    return measure
+
+
+def _compare(measure: api.Measure, base: Values | None, new: Values, pairing: Pairing) -> None:
+    measure.pairs = measure.changed_cases = measure.improvements = measure.regressions = 0
+    measure.verdict = api.VERDICT_INCONCLUSIVE
+    if base is None or np.isnan(base).all():
+        return
+    measure.base_average = np.sort(base[~np.isnan(base)]).mean()
+    if measure.count:
+        measure.diff = measure.average - measure.base_average
+    before, after = pairing.base.means(base), pairing.new.means(new)
+    on_both_sides = ~np.isnan(before + after)
+    paired = on_both_sides & ~pairing.changed
+    measure.pairs = int(paired.sum())
+    measure.changed_cases = int(on_both_sides.sum()) - measure.pairs
+    if not measure.pairs:
+        return
+    test = statistics.paired_test(before[paired], after[paired])
+    moves = (test.falls, test.rises) if measure.lower_is_better else (test.rises, test.falls)
+    measure.improvements, measure.regressions = moves
+    measure.paired_diff, measure.p_value = test.mean, test.p_value
+    measure.diff_interval.extend(test.interval or ())
+    if test.detectable is not None:
+        measure.detectable_diff = test.detectable
+
+
+def _judge(measures: Iterable[api.Measure]) -> None:
+    tested = [measure for measure in measures if measure.HasField("p_value")]
+    for measure, is_real in zip(tested, statistics.holm([m.p_value for m in tested]), strict=True):
+        if is_real:
+            is_better = (measure.paired_diff > 0) != measure.lower_is_better
+            measure.verdict = api.VERDICT_IMPROVED if is_better else api.VERDICT_REGRESSED
+            measure.ClearField("detectable_diff")

@@ -1,0 +1,1 @@
+"""The worker: takes slices of runs from the queue, calls the model and scores its outputs."""
