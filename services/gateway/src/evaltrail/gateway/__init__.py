@@ -1,0 +1,1 @@
+"""The gateway: REST, the merged audit trail, and who may enter."""

@@ -1,0 +1,1 @@
+"""Projects and keys: one entity, which every service folds in memory."""

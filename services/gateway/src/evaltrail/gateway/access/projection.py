@@ -1,0 +1,29 @@
+"""Access events have no tables but the audit trail: the keyring holds their state."""
+
+from google.protobuf.message import Message
+
+from evaltrail.api.v1.options_pb2 import Role
+from evaltrail.core.rpc.keyring import ACCESS
+from evaltrail.core.store.projection import Change, Projection, unknown_event
+from evaltrail.core.store.sql import Db
+from evaltrail.events.v1 import access_pb2 as events
+
+
+async def apply(_db: Db, _change: Change) -> None:
+    pass
+
+
+def describe(event: Message) -> str:
+    match event:
+        case events.ProjectCreated(name=name):
+            return f'Created project "{name}"'
+        case events.ProjectRenamed(name=name):
+            return f'Renamed the project to "{name}"'
+        case events.KeyCreated(name=name, role=role):
+            return f'Created {Role.Name(role).removeprefix("ROLE_").lower()} key "{name}"'
+        case events.KeyRevoked(name=name):
+            return f'Revoked key "{name}"'
+    raise unknown_event(event)
+
+
+ACCESS_PROJECTION = Projection(ACCESS.kind, apply, describe, forget=None)

@@ -1,0 +1,38 @@
+"""Wires the gateway together."""
+
+import asyncio
+
+import tenacity
+
+from evaltrail.api.v1 import access_pb2, audit_pb2
+from evaltrail.core.errors import Fatal
+from evaltrail.core.outages import OUTAGES
+from evaltrail.core.process import Process
+from evaltrail.core.rpc.calls import HEADER_VALUE
+from evaltrail.gateway.access.projection import ACCESS_PROJECTION
+from evaltrail.gateway.access.service import AccessService
+from evaltrail.gateway.audit import AuditService
+from evaltrail.gateway.rest.app import create_app
+from evaltrail.gateway.rest.server import HttpServer
+
+
+async def assemble(process: Process) -> None:
+    settings = process.settings
+    admin_key = settings.admin_key.strip()
+    if admin_key and not HEADER_VALUE.fullmatch(admin_key):
+        raise Fatal("EVALTRAIL_ADMIN_KEY must be at most 256 printable ASCII characters")
+    access = AccessService(await process.open_store([ACCESS_PROJECTION]), process.keyring)
+    patiently = tenacity.retry(
+        retry=tenacity.retry_if_exception_type(OUTAGES), wait=tenacity.wait_fixed(0.5)
+    )
+    await patiently(access.bootstrap)(process.own_call, admin_key)
+    process.server.add(access_pb2, "AccessService", access)
+    process.server.add(audit_pb2, "AuditService", AuditService(process.peers))
+
+    http = HttpServer(create_app(process.keyring, process.peers), settings.host, settings.http_port)
+    serving = process.in_background(http.serve([http.listener]))
+
+    @process.draining.push_async_callback
+    async def finish_requests() -> None:
+        http.should_exit = True
+        await asyncio.wait([serving])

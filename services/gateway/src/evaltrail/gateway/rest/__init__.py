@@ -1,0 +1,1 @@
+"""REST, translated to gRPC as the protos declare."""

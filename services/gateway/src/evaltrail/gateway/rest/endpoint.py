@@ -1,0 +1,103 @@
+"""One REST route, answered by its RPC."""
+
+from collections.abc import AsyncIterator, Iterable
+from http import HTTPStatus
+from typing import Any
+
+import structlog
+from google.protobuf.message import Message
+from starlette.datastructures import UploadFile
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
+
+from evaltrail.core.errors import Invalid
+from evaltrail.core.limits import MEGABYTE
+from evaltrail.core.rpc import calls
+from evaltrail.core.rpc.keyring import Keyring
+from evaltrail.core.rpc.peers import CALL_SECONDS_MAX, Peers
+from evaltrail.core.rpc.statuses import status_of
+from evaltrail.gateway.rest.bodies import read_form, read_json
+from evaltrail.gateway.rest.codec import codec_for
+from evaltrail.gateway.rest.parameters import read_parameters
+from evaltrail.gateway.rest.responses import json_response, response_for
+from evaltrail.gateway.rest.routes import Route
+
+TRANSFER_SECONDS_MAX = 3600
+_CLIENT_CLOSED_REQUEST = 499
+
+Metadata = list[tuple[str, str]]
+
+
+class Endpoint:
+    def __init__(self, route: Route, keyring: Keyring, peers: Peers) -> None:
+        method = route.method
+        self._route = route
+        self._keyring = keyring
+        self._has_json_body, self._is_upload = route.has_json_body, route.is_upload
+        self._reply = codec_for(route.reply)
+        self._rpc = getattr(peers[method.host], method.shape)(
+            method.path, method.request_type.SerializeToString, method.response_type.FromString
+        )
+
+    async def answer(self, request: Request) -> Response:
+        request_id = calls.request_id_in(request.headers)
+        structlog.contextvars.bind_contextvars(request_id=request_id)
+        try:
+            metadata = await self._admit(request, request_id)
+            response = await (self._upload if self._is_upload else self._call)(request, metadata)
+        except ClientDisconnect:
+            response = Response(status_code=_CLIENT_CLOSED_REQUEST)
+        except Exception as error:
+            response = response_for(status_of(error))
+        response.raw_headers.append((calls.REQUEST_ID.encode(), request_id.encode()))
+        return response
+
+    async def _admit(self, request: Request, request_id: str) -> Metadata:
+        """The service checks the key again. Here it spares reading a stranger's body."""
+        api_key = calls.api_key_in(request.headers)
+        calls.require_role(await self._keyring.authenticate(api_key), self._route.method.rpc.role)
+        metadata = [(calls.API_KEY, api_key), (calls.REQUEST_ID, request_id)]
+        if key := calls.idempotency_key_in(request.headers):
+            metadata.append((calls.IDEMPOTENCY_KEY, key))
+        return metadata
+
+    def _message(self, request: Request, body: dict[str, Any], form: Iterable[Any] = ()) -> Any:
+        route = self._route
+        given = [*request.query_params.multi_items(), *form]
+        fields = {**read_parameters(route.request, given), **body} if given else body
+        fields.update((name, request.path_params[name]) for name in route.path_fields)
+        try:
+            return route.method.request_type(**fields)
+        except UnicodeError:
+            raise Invalid("the request is not valid UTF-8") from None
+
+    async def _call(self, request: Request, metadata: Metadata) -> Response:
+        body = await read_json(request, self._route.request) if self._has_json_body else {}
+        message = self._message(request, body)
+        del body  # It holds a second copy of a large request.
+        return self._respond(await self._rpc(message, metadata=metadata, timeout=CALL_SECONDS_MAX))
+
+    async def _upload(self, request: Request, metadata: Metadata) -> Response:
+        form = await read_form(request)
+        try:
+            file = form.get("file")
+            if not isinstance(file, UploadFile):
+                raise Invalid('the form has no file in a part named "file"')
+            others = (part for part in form.multi_items() if part[0] != "file")
+            first = self._message(request, {}, [("fileName", file.filename or ""), *others])
+
+            async def parts() -> AsyncIterator[Message]:
+                yield first
+                while data := await file.read(MEGABYTE):
+                    yield self._route.method.request_type(data=data)
+
+            reply = await self._rpc(parts(), metadata=metadata, timeout=TRANSFER_SECONDS_MAX)
+        finally:
+            await form.close()
+        return self._respond(reply)
+
+    def _respond(self, reply: Message) -> Response:
+        rpc = self._route.method.rpc
+        created = rpc.creates and not getattr(reply, "existed", False)
+        (body,) = self._reply.write([getattr(reply, rpc.body) if rpc.body else reply])
+        return json_response(body, HTTPStatus.CREATED if created else HTTPStatus.OK)

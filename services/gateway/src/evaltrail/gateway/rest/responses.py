@@ -1,0 +1,53 @@
+"""JSON responses, and the one table from gRPC's codes to HTTP's."""
+
+from collections.abc import Mapping
+from http import HTTPStatus
+from typing import Any
+
+import msgspec
+from google.rpc.status_pb2 import Status
+from grpc import StatusCode
+from starlette.responses import Response
+
+from evaltrail.core.rpc.statuses import code_of, info_of
+
+HTTP_STATUSES = {
+    StatusCode.INVALID_ARGUMENT: HTTPStatus.BAD_REQUEST,
+    StatusCode.UNAUTHENTICATED: HTTPStatus.UNAUTHORIZED,
+    StatusCode.PERMISSION_DENIED: HTTPStatus.FORBIDDEN,
+    StatusCode.NOT_FOUND: HTTPStatus.NOT_FOUND,
+    StatusCode.ALREADY_EXISTS: HTTPStatus.CONFLICT,
+    StatusCode.ABORTED: HTTPStatus.CONFLICT,
+    StatusCode.RESOURCE_EXHAUSTED: HTTPStatus.REQUEST_ENTITY_TOO_LARGE,
+    StatusCode.UNAVAILABLE: HTTPStatus.SERVICE_UNAVAILABLE,
+}
+_EXTRA_HEADERS: dict[int, dict[str, str]] = {
+    HTTPStatus.UNAUTHORIZED: {"www-authenticate": "Bearer"},
+    HTTPStatus.SERVICE_UNAVAILABLE: {"retry-after": "1"},
+}
+SAFE_HEADERS = {"x-content-type-options": "nosniff", "cache-control": "no-store"}
+
+
+class Error(msgspec.Struct):
+    code: str
+    message: str
+    details: dict[str, str]
+
+
+class ErrorBody(msgspec.Struct):
+    error: Error
+
+
+def json_response(body: Any, status: int = HTTPStatus.OK) -> Response:
+    headers = SAFE_HEADERS | _EXTRA_HEADERS.get(status, {})
+    return Response(msgspec.json.encode(body), status, headers, "application/json")
+
+
+def error_response(status: int, code: str, message: str, details: Mapping[str, str]) -> Response:
+    return json_response(ErrorBody(Error(code, message, dict(details))), status)
+
+
+def response_for(status: Status) -> Response:
+    info = info_of(status)
+    http_status = HTTP_STATUSES.get(code_of(status), HTTPStatus.INTERNAL_SERVER_ERROR)
+    return error_response(http_status, info.reason, status.message, info.metadata)
