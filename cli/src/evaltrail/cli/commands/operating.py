@@ -1,0 +1,113 @@
+"""Commands that start and look after the services."""
+
+import asyncio
+import importlib
+from pathlib import Path
+
+import click
+
+from evaltrail.cli.commands.options import Failure, data_dir_option, json_option
+from evaltrail.cli.commands.runs import api_key_env_option, provider_key
+from evaltrail.cli.output import print_json, print_table
+from evaltrail.sdk.local import DataDirectory
+
+SERVICES = {
+    "gateway": "evaltrail.gateway.main",
+    "dataset": "evaltrail.dataset.main",
+    "experiment": "evaltrail.experiment.main",
+    "worker": "evaltrail.experiment.worker.main",
+}
+
+port_option = click.option(
+    "--port",
+    type=click.IntRange(0, 65535),
+    help="The gateway's port, or 0 for any free one. Default: 8700.",
+)
+
+
+@click.command()
+@data_dir_option
+@port_option
+def up(data_dir: Path | None, port: int | None) -> None:
+    """Run NATS, PostgreSQL and the services on this machine, until Ctrl-C."""
+    from evaltrail.cli.local.stack import announce, run_stack, until_stopped
+
+    run_stack(DataDirectory(data_dir), port, announce, until_stopped)
+
+
+@click.command()
+@data_dir_option
+@port_option
+@click.option("--base-url", help="An OpenAI-compatible server to use instead of the example agent.")
+@click.option("--model", help="The model at --base-url.")
+@api_key_env_option
+@click.option("--exit", "exits", is_flag=True, help="Stop after the comparison.")
+def demo(
+    data_dir: Path | None,
+    port: int | None,
+    base_url: str | None,
+    model: str | None,
+    api_key_env: str | None,
+    exits: bool,
+) -> None:
+    """Start the stack with a sample dataset, two runs and their comparison."""
+    from evaltrail.cli.demo.tour import RealModel, Tour
+    from evaltrail.cli.local.stack import announce, run_stack, until_stopped
+
+    if bool(base_url) != bool(model) or (api_key_env and not base_url):
+        raise click.UsageError("a real model needs both --base-url and --model")
+    real = RealModel(base_url, model, provider_key(api_key_env)) if base_url and model else None
+    tour, directory = Tour(real), DataDirectory(data_dir)
+    if running := directory.running_stack():
+        asyncio.run(tour.give(running))
+    else:
+        run_stack(directory, port, announce, tour.give, *([] if exits else [until_stopped]))
+
+
+@click.command()
+@data_dir_option
+@json_option
+def status(data_dir: Path | None, as_json: bool) -> None:
+    """Show the local stack's addresses and processes."""
+    directory = DataDirectory(data_dir)
+    stack = directory.running_stack()
+    if stack is None:
+        raise Failure(f"Evaltrail is not running in {directory.path}. Start it with `evaltrail up`")
+    if as_json:
+        print_json({name: getattr(stack, name) for name in ("url", "grpc", "metrics", "processes")})
+        return
+    click.echo(f"Evaltrail is running at {stack.url}, with its data in {directory.path}\n")
+    print_table(
+        ["Process", "Pid", "gRPC", "Metrics"],
+        (
+            [name, pid, stack.grpc.get(name), stack.metrics.get(name)]
+            for name, pid in stack.processes.items()
+        ),
+    )
+
+
+@click.command()
+@click.argument("service", type=click.Choice(list(SERVICES)))
+def serve(service: str) -> None:
+    """Run one service against your own NATS and PostgreSQL, configured by EVALTRAIL_*."""
+    from evaltrail.core.errors import Fatal
+    from evaltrail.core.process import run_service
+    from evaltrail.core.settings import read_settings
+
+    try:
+        run_service(service, read_settings(), importlib.import_module(SERVICES[service]).assemble)
+    except Fatal as error:
+        raise Failure(error) from None
+
+
+@click.command()
+@data_dir_option
+@json_option
+def rebuild(data_dir: Path | None, as_json: bool) -> None:
+    """Make every table again from the log. The services keep answering meanwhile."""
+    from evaltrail.cli.rebuilding import rebuild_everything
+
+    rebuild_everything(data_dir, as_json)
+
+
+COMMANDS = [up, demo, status, serve, rebuild]

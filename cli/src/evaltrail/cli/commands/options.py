@@ -1,0 +1,60 @@
+"""What the commands share."""
+
+import asyncio
+import functools
+from collections.abc import Callable, Coroutine
+from pathlib import Path
+from typing import Any
+
+import click
+
+from evaltrail.sdk.client import AsyncClient
+from evaltrail.sdk.locating import locate
+from evaltrail.sdk.report import printable
+from evaltrail.sdk.transport import EvaltrailError
+
+data_dir_option = click.option(
+    "--data-dir",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="The local stack's directory. Default: EVALTRAIL_DATA_DIR, else your user data folder.",
+)
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+
+class Failure(click.ClickException):
+    def __init__(self, message: object, exit_code: int = 1) -> None:
+        super().__init__(printable(message))
+        self.exit_code = exit_code  # type: ignore[misc]
+
+
+def client_command(
+    function: Callable[..., Coroutine[Any, Any, None]], error_exit_code: int = 1
+) -> Callable[..., None]:
+    """Give the function a client as its first argument, and the options of every client command."""
+
+    async def run(data_dir: Path | None, project: str | None, arguments: dict[str, Any]) -> None:
+        async with AsyncClient(*locate(data_dir=data_dir), project=project) as client:
+            await function(client, **arguments)
+
+    @click.option("--project", help="A project's name or id. Default: the key's.")
+    @data_dir_option
+    @json_option
+    @functools.wraps(function)
+    def command(data_dir: Path | None, project: str | None, **arguments: Any) -> None:
+        try:
+            asyncio.run(run(data_dir, project, arguments))
+        except BrokenPipeError:
+            raise  # Click ends quietly.
+        except (EvaltrailError, OSError, UnicodeError) as error:
+            raise Failure(error, error_exit_code) from None
+
+    return command
+
+
+def pairs(
+    _context: click.Context, option: click.Parameter, given: tuple[str, ...]
+) -> dict[str, str]:
+    """A callback for an option like --map COLUMN=FIELD, whose left side may hold "=" too."""
+    if any("=" not in pair for pair in given):
+        raise click.BadParameter(f"write it as {option.metavar}")
+    return {pair.rpartition("=")[0]: pair.rpartition("=")[2] for pair in given}

@@ -1,0 +1,148 @@
+"""Requests to the REST API: keys, errors, retries and paging."""
+
+import uuid
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import asynccontextmanager
+from http import HTTPStatus
+from typing import Any
+from urllib.parse import quote
+
+import aiohttp
+import msgspec
+import tenacity
+
+RETRY_SECONDS_DEFAULT = 30
+_CONNECT_SECONDS_MAX = 10
+_READ_SECONDS_MAX = 600
+_PAGE_SIZE = 10_000
+_PASSING_STATUSES = (429, 502, 503, 504)
+
+
+class EvaltrailError(Exception):
+    """`code` is the API's stable reason, such as DATASET_NOT_FOUND."""
+
+    def __init__(self, message: str, code: str = "", status: int = 0) -> None:
+        super().__init__(message)
+        self.code = code
+        self.status = status
+
+
+class Unreachable(EvaltrailError):
+    """The server stayed away. A write that ends so may or may not have happened."""
+
+
+def path_of(template: str, *parts: object) -> str:
+    return template.format(*(quote(str(part), safe="") for part in parts))
+
+
+def parameter(value: object) -> str:
+    return value if isinstance(value, str) else msgspec.json.encode(value).decode()
+
+
+def _given(fields: Mapping[str, Any] | None) -> dict[str, Any]:
+    return {name: value for name, value in (fields or {}).items() if value is not None}
+
+
+class Transport:
+    def __init__(
+        self, url: str, api_key: str, retry_seconds: float = RETRY_SECONDS_DEFAULT
+    ) -> None:
+        self.url = url.rstrip("/")
+        self._api_key = api_key.strip()
+        self._retry_seconds = retry_seconds
+        self._session: aiohttp.ClientSession | None = None
+
+    async def close(self) -> None:
+        if self._session:
+            await self._session.close()
+            self._session = None
+
+    async def get(self, path: str, **query: object) -> Any:
+        return await self.request("GET", path, query=query)
+
+    async def post(self, path: str, **body: object) -> Any:
+        return await self.request("POST", path, body=body)
+
+    async def pages(self, path: str, plural: str, **query: object) -> AsyncIterator[Any]:
+        """Every element of a list."""
+        query = {"limit": _PAGE_SIZE, **query}
+        while True:
+            page = await self.get(path, **query)
+            for element in page[plural]:
+                yield element
+            if not page["nextCursor"]:
+                return
+            query["cursor"] = page["nextCursor"]
+
+    async def request(
+        self,
+        verb: str,
+        path: str,
+        *,
+        query: Mapping[str, object] | None = None,
+        body: Mapping[str, object] | None = None,
+        form: Callable[[], aiohttp.FormData] | None = None,
+        repeatable: bool = False,
+    ) -> Any:
+        """A write goes with an idempotency key, unless it is `repeatable` as it stands."""
+        headers = {} if verb == "GET" or repeatable else {"idempotency-key": uuid.uuid4().hex}
+        data = None
+        if body is not None:
+            data, headers["content-type"] = msgspec.json.encode(_given(body)), "application/json"
+        async for attempt in tenacity.AsyncRetrying(
+            retry=tenacity.retry_if_exception_type(Unreachable),
+            stop=tenacity.stop_before_delay(self._retry_seconds),
+            wait=tenacity.wait_random_exponential(0.25, max=4, min=0.1),
+            reraise=True,
+        ):
+            with attempt:
+                async with self.open(verb, path, query, headers, form() if form else data) as reply:
+                    answer = await reply.read()
+        return msgspec.json.decode(answer)
+
+    @asynccontextmanager
+    async def open(
+        self,
+        verb: str,
+        path: str,
+        query: Mapping[str, object] | None = None,
+        headers: Mapping[str, str] | None = None,
+        data: object = None,
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        """One attempt, whose body the caller reads."""
+        if self._session is None:
+            timeout = aiohttp.ClientTimeout(
+                sock_connect=_CONNECT_SECONDS_MAX, sock_read=_READ_SECONDS_MAX
+            )
+            self._session = aiohttp.ClientSession(
+                headers={"x-api-key": self._api_key}, timeout=timeout
+            )
+        parameters = [
+            (name, parameter(each))
+            for name, value in _given(query).items()
+            for each in (value if isinstance(value, list | tuple) else [value])
+        ]
+        try:
+            async with self._session.request(
+                verb,
+                f"{self.url}/api/v1/{path}",
+                params=parameters,
+                headers=headers,
+                data=data,
+                allow_redirects=False,  # The key would go along.
+            ) as response:
+                if response.status >= HTTPStatus.MULTIPLE_CHOICES:
+                    raise self._error_in(response.status, await response.read())
+                yield response
+        except (aiohttp.InvalidURL, aiohttp.NonHttpUrlClientError):
+            raise EvaltrailError(f'"{self.url}" is not an address like http://host:8700') from None
+        except (aiohttp.ClientError, TimeoutError) as error:
+            raise Unreachable(f"no answer from {self.url}: {error}", "UNREACHABLE") from error
+
+    def _error_in(self, status: int, body: bytes) -> EvaltrailError:
+        kind = Unreachable if status in _PASSING_STATUSES else EvaltrailError
+        try:
+            error = msgspec.json.decode(body)["error"]
+            return kind(error["message"], error["code"], status)
+        except (msgspec.DecodeError, UnicodeError, KeyError, TypeError):
+            return kind(f"{self.url} answered {status}, and not as Evaltrail does", status=status)
