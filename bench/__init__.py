@@ -1,0 +1,1 @@
+"""Benchmarks. Each checks its result as it times it."""

@@ -1,0 +1,1 @@
+"""What the tests and the benchmarks share: a real stack, and a fake model provider."""
