@@ -71,7 +71,7 @@ class AsyncClient:
     ) -> Any:
         """Import into the dataset with this id or name. A new name makes a dataset."""
         path, fields = Path(file), dict(options)
-        route = "datasets:import"
+        route = "imports"
         if dataset.startswith("ds_") and (known := await self._known_dataset(dataset)):
             route = path_of("datasets/{}/imports", known)
         else:

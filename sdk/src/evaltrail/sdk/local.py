@@ -23,8 +23,7 @@ class DataDirectory:
             path or os.environ.get("EVALTRAIL_DATA_DIR") or platformdirs.user_data_dir("evaltrail")
         )
         self.path = Path(chosen).expanduser().absolute()
-        # Held by `evaltrail up` and by each of its children, so it is free only when all are gone.
-        self.lock = self.path / "lock"
+        self.lock = self.path / "up.lock"  # Held while `evaltrail up` runs.
         self.state = self.path / "stack.json"
 
     def running_stack(self) -> RunningStack | None:

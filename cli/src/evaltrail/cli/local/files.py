@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import IO
 
 from evaltrail.cli.commands.options import Failure
 from evaltrail.sdk.local import DataDirectory
@@ -31,37 +32,35 @@ def kept_secret(path: Path, prefix: str = "") -> str:
     return path.read_text().strip()
 
 
-def _is_alive(pid: str) -> bool:
-    try:
-        os.kill(int(pid), 0)
-    except (ValueError, ProcessLookupError):
-        return False
-    return True
+def _take(lock: IO[bytes], seconds_max: float) -> bool:
+    deadline = time.monotonic() + seconds_max
+    while time.monotonic() < deadline:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            time.sleep(0.05)
+        else:
+            return True
+    return False
 
 
 @contextmanager
 def locked(directory: DataDirectory) -> Iterator[int]:
-    """Yields the lock's descriptor, for the children to inherit."""
+    """Own the directory. Yields a second lock, for the children to inherit.
+
+    If `up` is killed its children take a moment to stop, and the next `up` must wait for them.
+    """
     directory.path.mkdir(mode=0o700, parents=True, exist_ok=True)
-    with directory.lock.open("a+") as lock:
-        started = time.monotonic()
-        while True:
-            try:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                break
-            except BlockingIOError:
-                # If the owner was killed, its children are on their way out.
-                owner = directory.lock.read_text()
-                patience = _GLANCE_SECONDS if _is_alive(owner) else _STOPPING_SECONDS_MAX
-                if time.monotonic() - started > patience:
-                    raise Failure(
-                        f"Evaltrail is already running in {directory.path} (pid {owner})."
-                        " Use it, stop it, or choose another --data-dir"
-                    ) from None
-                time.sleep(0.05)
+    with directory.lock.open("ab") as own, (directory.path / "children.lock").open("ab") as shared:
+        if not _take(own, _GLANCE_SECONDS):
+            raise Failure(
+                f"Evaltrail is already running in {directory.path}."
+                " Use it, stop it, or choose another --data-dir"
+            )
         directory.state.unlink(missing_ok=True)
-        directory.lock.write_text(str(os.getpid()))
+        if not _take(shared, _STOPPING_SECONDS_MAX):
+            raise Failure(f"processes of an earlier stack still hold {shared.name}; stop them")
         try:
-            yield lock.fileno()
+            yield shared.fileno()
         finally:
             directory.state.unlink(missing_ok=True)

@@ -32,16 +32,20 @@ class Poller:
     def hurry(self) -> None:
         self._wanted.set()
 
-    async def refresh(self, seconds_max: float | None = REFRESH_SECONDS_MAX) -> None:
+    async def refresh(self, seconds_max: float | None = None) -> None:
         """Wait for a successful step that began after this call."""
         asked_at = time.monotonic()
         self.hurry()
         try:
-            async with asyncio.timeout(seconds_max):
+            async with asyncio.timeout(seconds_max or REFRESH_SECONDS_MAX):
                 while self._confirmed_at < asked_at:
                     await self._next_success.wait()
         except TimeoutError:
             raise Unavailable(f"could not bring {self._subject} up to date; try again") from None
+
+    async def first_success(self) -> None:
+        if self._confirmed_at < 0:
+            await self._next_success.wait()
 
     async def run(self) -> None:
         last_failure = ""

@@ -89,7 +89,7 @@ class Process:
 
     async def _report_health(self) -> None:
         for poller in self._needed:
-            await poller.refresh(None)
+            await poller.first_success()
         log.info("ready")
         while True:
             ready = all(poller.age_seconds < STALE_SECONDS_MAX for poller in self._needed)

@@ -1,5 +1,6 @@
 """From an uploaded file to a table, whatever its format."""
 
+import codecs
 import io
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -29,7 +30,9 @@ def open_table(file: BinaryIO, options: ImportOptions, score: HeaderScore) -> It
     encoding = options.encoding or _detect_encoding(file)
     file.seek(0)
     try:
-        text = io.TextIOWrapper(file, encoding, newline="")
+        # Those who name UTF-8 mean it with or without a byte-order mark.
+        codec = "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
+        text = io.TextIOWrapper(file, codec, newline="")
     except (LookupError, ValueError):
         raise Invalid(f'"{encoding}" is not a known text encoding') from None
     try:

@@ -1,0 +1,225 @@
+import asyncio
+import time
+
+import pytest
+from aiohttp import web
+
+from evaltrail.experiment.worker.http import check_address
+from harness.provider import completion
+from harness.stack import eventually
+from tests.support import numbered_items, ok, refused
+
+SECRET = "sk-dummy-0123456789"
+
+
+def failure(status, text="no", **headers):
+    return web.Response(status=status, text=text, headers=headers)
+
+
+def test_a_run_sends_each_prompt_and_scores_each_output(api, model):
+    items = [*numbered_items(3), {"input": "q3", "expectedOutput": "other"}, {"input": "a\0b"}]
+    dataset = api.dataset(items, name="cases")
+    model.answer = lambda text: text.removeprefix("Say: ").upper()
+    started = api.start(
+        dataset, model, prompt={"template": "Say: {{input}}"}, parameters={"temperature": 0}
+    )
+    run = api.ended(started)
+
+    assert (run["status"], run["name"], run["number"]) == ("completed", "cases #1", 1)
+    assert run["progress"] == {
+        "total": 5,
+        "generated": 5,
+        "evaluated": 5,
+        "failed": 0,
+        "skippedComparisons": 1,
+    }
+    assert {
+        "model": "fake",
+        "temperature": 0,
+        "messages": [{"role": "user", "content": "Say: q0"}],
+    } in model.requests
+    rows = {row["input"]: row for row in api.rows(started)}
+    assert (rows["q0"]["datasetItemId"], rows["q0"]["metrics"]["tokens"]) == ("i0", 175)
+    assert rows["a\0b"]["output"] == "A\0B"
+    (score,) = api.summary(started)["scores"]
+    assert (score["average"], score["count"], score["skipped"]) == (0.75, 4, 1)
+    refused(api.http.post(f"experiments/{started}/rows", json={"rows": [{"id": "x"}]}), 409)
+
+
+def test_a_wide_run_keeps_to_its_concurrency_and_makes_one_row_an_item(api, model):
+    in_flight, peaks = set(), []
+
+    async def slowly(text):
+        in_flight.add(text)
+        peaks.append(len(in_flight))
+        await asyncio.sleep(0.05)
+        in_flight.remove(text)
+        return text.upper()
+
+    model.answer = slowly
+    run = api.ended(api.start(api.dataset(numbered_items(1201)), model, concurrency=70))
+    assert sorted(model.prompts) == sorted(row["input"] for row in api.rows(run["id"]))
+    assert len(set(model.prompts)) == 1201
+    assert 35 < max(peaks) <= 70
+
+
+def test_runs_with_one_seed_get_one_sample_of_their_pinned_version(api, model):
+    dataset = api.dataset(numbered_items(100))
+    fields = {"sample": {"size": 40, "seed": 7}, "datasetVersion": 1}
+    first = api.ended(api.start(dataset, model, **fields))
+    api.post(
+        f"datasets/{dataset}/items", items=[{"id": f"i{n}", "input": "edited"} for n in range(100)]
+    )
+    second = api.ended(api.start(dataset, model, concurrency=64, **fields))
+
+    assert (second["number"], second["datasetVersion"]) == (2, 1)
+    assert api.summary(second["id"], compareTo=first["id"])["scores"][0]["pairs"] == 40
+
+
+def test_starting_twice_with_one_key_makes_one_run(api, model):
+    body = api.run_request(api.dataset(numbered_items(1)), model)
+    first, again = (
+        ok(api.http.post("runs", json=body, headers={"idempotency-key": "k"})) for _ in "12"
+    )
+    assert first == again
+    assert [run["id"] for run in api.get("runs")["runs"]] == [api.ended(first["id"])["id"]]
+
+
+@pytest.mark.parametrize(
+    ("items", "fields", "message"),
+    [
+        (
+            [{"input": {"query": 1}}] * 3,
+            {"prompt": {"template": "{{question}}"}},
+            "none of the 3 items fills {{question}}",
+        ),
+        (numbered_items(1), {"prompt": {"template": "Hello"}}, "same text"),
+        ([{"input": "x"}], {}, "expected output"),
+        ([], {}, "no active items"),
+        (numbered_items(1), {"parameters": {"stream": True}}, '"stream"'),
+        (numbered_items(1), {"evaluators": [{"type": "exact_match"}] * 2}, "clash"),
+    ],
+)
+def test_a_run_that_could_only_waste_calls_is_refused(api, model, items, fields, message):
+    body = api.run_request(api.dataset(items), model, **fields)
+    assert message in refused(api.http.post("runs", json=body), 400)
+    assert model.requests == []
+
+
+@pytest.mark.parametrize(
+    ("reply", "message"),
+    [
+        (lambda: failure(400, "bad model"), "400: bad model"),
+        (lambda: failure(200, "<html>"), "not a chat completion: <html>"),
+        (lambda: web.json_response({"choices": []}), "not a chat completion"),
+        (lambda: failure(307, location="/v1/chat/completions"), "307"),
+    ],
+)
+def test_a_lasting_failure_costs_one_call_and_makes_an_error_row(api, model, reply, message):
+    model.answer = lambda _text: reply()
+    run = api.ended(api.start(api.dataset(numbered_items(1)), model))
+    (row,) = api.rows(run["id"])
+    assert (run["status"], len(model.requests), row["scores"]) == ("failed", 1, {})
+    assert message in row["error"]
+    assert message in run["error"]
+
+
+def test_a_rate_limit_is_waited_out_and_is_no_part_of_the_latency(api, model):
+    times = []
+
+    def once_limited(text):
+        times.append(time.time())
+        return failure(429, **{"retry-after": "1"}) if len(times) == 1 else text.upper()
+
+    model.answer = once_limited
+    (row,) = api.rows(api.ended(api.start(api.dataset(numbered_items(1)), model))["id"])
+    assert row["scores"] == {"exact_match": 1}
+    assert row["metrics"]["start"] >= times[0] + 0.99
+
+
+def test_items_whose_retries_run_out_are_errors_beside_the_average(api, model):
+    limited = {"q0", "q1"}
+    model.answer = lambda text: (
+        failure(503, **{"retry-after-ms": "1"}) if text in limited else text.upper()
+    )
+    run = api.ended(api.start(api.dataset(numbered_items(10)), model))
+    (score,) = api.summary(run["id"])["scores"]
+    assert (run["status"], score["average"], score["count"], score["errors"]) == (
+        "completed",
+        1,
+        8,
+        2,
+    )
+
+
+def test_tool_calls_are_kept_as_the_output(api, model):
+    calls = [{"id": "1", "function": {"name": "f"}}]
+    model.answer = lambda _text: completion(None, tool_calls=calls)
+    (row,) = api.rows(api.ended(api.start(api.dataset(numbered_items(1)), model))["id"])
+    assert row["output"] == {"content": None, "tool_calls": calls}
+
+
+def test_a_refused_key_fails_the_run_at_once_and_shows_nowhere(api, model, stack):
+    model.answer = lambda _text: failure(401, f"Incorrect key {SECRET}")
+    secrets = {"apiKey": SECRET, "headers": {"X-Team": f"{SECRET}-team"}}
+    run = api.ended(
+        api.start(api.dataset(numbered_items(200)), model, connection=secrets, concurrency=2)
+    )
+
+    assert (run["status"], len(model.requests) <= 2) == ("failed", True)
+    assert "401: Incorrect key [secret]" in run["error"]
+    sent = model.headers[0]
+    assert (sent["authorization"], sent["x-team"]) == (f"Bearer {SECRET}", f"{SECRET}-team")
+    assert not any(SECRET in api.http.get(path).text for path in ("connections", "runs", "audit"))
+    kept = [path for name in ("nats", "logs") for path in (stack.directory.path / name).rglob("*")]
+    assert not any(SECRET.encode() in path.read_bytes() for path in kept if path.is_file())
+
+
+@pytest.fixture
+def stalled_run(api, model):
+    """Three items are done, and the rest will never be."""
+
+    async def three_only(text):
+        await asyncio.sleep(0 if text in ("q0", "q1", "q2") else 3600)
+        return text.upper()
+
+    model.answer = three_only
+    run = api.start(api.dataset(numbered_items(10)), model, concurrency=1)
+    eventually(lambda: len(api.rows(run)) == 3)
+    return api.get(f"runs/{run}")
+
+
+def test_cancelling_keeps_the_rows_and_can_be_repeated(api, stalled_run):
+    assert stalled_run["status"] == "running"
+    first, again = (api.post(f"runs/{stalled_run['id']}:cancel") for _ in "12")
+    assert first == again
+    assert (first["status"], first["progress"]["generated"]) == ("cancelled", 3)
+
+
+def test_deleting_its_connection_fails_a_run(api, stalled_run):
+    route, key = f"connections/{stalled_run['connectionId']}", {"idempotency-key": "k"}
+    assert [ok(api.http.delete(route, headers=key)) for _ in "12"] == [{}, {}]
+    assert "connection has been deleted" in api.ended(stalled_run["id"])["error"]
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "file:///etc",
+        "localhost:1",
+        "http://u:p@127.0.0.1",
+        "http://127.0.0.1?key=1",
+        "http://[",
+        "",
+    ],
+)
+def test_a_connection_needs_a_plain_http_address(api, url):
+    assert "baseUrl" in refused(
+        api.http.post("connections", json={"name": "c", "baseUrl": url}), 400
+    )
+
+
+@pytest.mark.parametrize("address", ["169.254.0.1", "fe80::1", "::ffff:169.254.0.1"])
+def test_link_local_addresses_are_refused_before_any_socket_is_made(address):
+    with pytest.raises(PermissionError, match="link-local"):
+        check_address(address)

@@ -1,0 +1,44 @@
+"""A history that uses every kind of event, and every read of it."""
+
+from tests.support import numbered_items, ok
+
+
+def make_history(api, model):
+    dataset = api.dataset(numbered_items(30), description="words", metadata={"k": [1.10]})
+    api.post(f"datasets/{dataset}/items", items=[{"id": "i1", "tags": ["t"]}], message="tagged")
+    ok(api.upload(dataset, "input,expected_output\nq1,no\nq2,Q2\nnew,NEW\n", mode="sync"))
+    base = api.ended(api.start(dataset, model, datasetVersion=1))
+    api.ended(
+        api.start(dataset, model, prompt={"template": "{{input}}"}, baseExperimentId=base["id"])
+    )
+    ok(api.http.delete(f"connections/{base['connectionId']}"))
+    experiment = api.experiment(
+        [{"id": n, "input": f"q{n}", "scores": {"exact_match": n / 7, "b": 1}} for n in range(7)],
+        repoInfo={"branch": "main"},
+    )
+    api.post(f"experiments/{experiment}/rows", rows=[{"id": 2, "error": "x"}, {"input": "\0"}])
+    project = api.post("projects", name="other")["id"]
+    api.patch(f"projects/{project}", name="renamed")
+    ok(api.http.delete(f"keys/{api.post('keys', name='gone', role='viewer')['id']}"))
+
+
+def every_read(api):
+    """The exact text of each answer, by path."""
+    paths = [
+        "projects",
+        "keys",
+        "datasets",
+        "experiments",
+        "runs",
+        "connections",
+        "audit?limit=999",
+    ]
+    for dataset in api.get("datasets")["datasets"]:
+        route = f"datasets/{dataset['id']}"
+        paths += [route, f"{route}/versions", f"{route}/items?status=archived"]
+        paths += [f"{route}/items?version={n}" for n in range(dataset["version"] + 1)]
+    for experiment in api.get("experiments")["experiments"]:
+        paths += [f"experiments/{experiment['id']}{part}" for part in ("", "/rows", "/summary")]
+    responses = {path: api.http.get(path) for path in paths}
+    assert all(response.is_success for response in responses.values())
+    return {path: response.text for path, response in responses.items()}

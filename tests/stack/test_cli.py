@@ -1,0 +1,86 @@
+import json
+import subprocess
+
+import pytest
+
+from harness.stack import EVALTRAIL, clean_environment
+
+
+def evaltrail(*arguments, cwd=None, **environment):
+    command = [*EVALTRAIL, *map(str, arguments)]
+    return subprocess.run(
+        command, env=clean_environment() | environment, cwd=cwd, capture_output=True, text=True
+    )
+
+
+@pytest.fixture
+def cli(api, tmp_path):
+    def run(*arguments, code=0):
+        done = evaltrail(*arguments, cwd=tmp_path, EVALTRAIL_URL=api.url, EVALTRAIL_API_KEY=api.key)
+        assert done.returncode == code, done.stderr
+        assert "Traceback" not in done.stderr
+        return done.stdout + done.stderr
+
+    return run
+
+
+def test_import_run_twice_and_compare(cli, model, tmp_path):
+    (tmp_path / "cases.csv").write_text("text;label\n" + "".join(f"q{n};Q{n}\n" for n in range(20)))
+    importing = ("import", "cases.csv", "--dataset", "team/[red]golden")
+    mapping = ("--map", "text=input", "--map", "label=expectedOutput")
+    assert '"text", "label". For example: --map' in cli(*importing, code=1)
+    assert "Imported 20 rows" in cli(*importing, *mapping)
+    assert "--mode upsert" in cli(*importing, *mapping, code=1)
+    assert "team/[red]golden" in cli("datasets")
+
+    running = (
+        "run",
+        "--dataset",
+        "team/[red]golden",
+        "--model",
+        "fake",
+        "--param",
+        "temperature=0",
+    )
+    assert "evaltrail connect" in cli(*running, code=1)
+    cli("connect", "fake", "--base-url", model.url)
+    assert "0.0%" in cli(*running, "--name", "wordy", "--prompt", "Please say {{input}}")
+    run = json.loads(cli(*running, "--name", "plain", "--prompt", "{{input}}", "--json"))
+    assert (run["summary"]["scores"][0]["average"], model.requests[0]["temperature"]) == (1, 0)
+
+    assert "exact_match improved by 100.0 points: of 20 cases, 20 got better" in cli(
+        "compare", "wordy", run["id"]
+    )
+    assert (
+        json.loads(cli("compare", "plain", "wordy", "--json"))["scores"][0]["verdict"]
+        == "regressed"
+    )
+    assert 'no experiment "typo"' in cli("compare", "typo", "plain", code=1)
+    assert 'Started run "plain"' in cli("audit")
+
+
+def test_users_text_cannot_steer_the_terminal(cli, api):
+    api.dataset(name="a\x1b[2Jb")
+    assert "a\\x1b[2Jb" in cli("datasets")
+
+
+def test_the_local_admin_key_is_sent_to_no_other_server(stack, model):
+    done = evaltrail("datasets", "--data-dir", stack.directory.path, EVALTRAIL_URL=model.url)
+    assert (done.returncode, "set EVALTRAIL_API_KEY" in done.stderr) == (1, True)
+
+
+def test_without_a_server_a_command_says_how_to_get_one(tmp_path):
+    assert "evaltrail up" in evaltrail("datasets", "--data-dir", tmp_path).stderr
+
+
+def test_the_demo_runs_again_and_uses_a_real_model_only_when_asked(tmp_path, model):
+    demo = ("demo", "--data-dir", tmp_path, "--port", "0", "--exit")
+    first = evaltrail(*demo, OPENAI_API_KEY="sk-unasked", OPENAI_BASE_URL=model.url)
+    assert "not a language model" in first.stdout
+    assert "exact_match improved" in first.stdout
+    assert model.requests == []
+
+    model.answer = lambda _text: "billing"
+    second = evaltrail(*demo, "--base-url", model.url, "--model", "m", OPENAI_API_KEY="sk-unasked")
+    assert "exact_match is inconclusive" in second.stdout
+    assert (len(model.requests), "authorization" in model.headers[0]) == (120, False)
