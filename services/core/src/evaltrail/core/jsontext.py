@@ -82,6 +82,8 @@ def plain(text: str | msgspec.Raw) -> str:
 
 def canonical(text: str) -> bytes:
     """The same bytes for the same value, whatever its key order, spacing and escapes."""
+    if text[0] == '"' == text[-1] and "\\" not in text:
+        return text.encode()
     try:
         return _encode_sorted(_parse_canonically(text))
     except msgspec.ValidationError:  # An integer of thousands of digits.

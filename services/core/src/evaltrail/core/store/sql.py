@@ -1,8 +1,10 @@
 """A package's named queries and its migrations."""
 
 import re
+from collections.abc import Sequence
+from functools import cache
 from importlib.resources import files
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import asyncpg
 from asyncpg.pool import PoolConnectionProxy
@@ -12,12 +14,28 @@ if TYPE_CHECKING:
 else:
     Db = asyncpg.Connection | PoolConnectionProxy
 
+# COPY is faster for each row, but takes more round trips to begin.
+_COPY_ROWS_MIN = 16
+
 
 def load_queries(package: str | None) -> dict[str, str]:
     """The statements of the package's queries.sql, by the name in the comment above each."""
     text = files(str(package)).joinpath("queries.sql").read_text("utf-8")
     _, *parts = re.split(r"^-- name: (\w+)\n", text, flags=re.MULTILINE)
     return dict(zip(parts[::2], parts[1::2], strict=True))
+
+
+async def insert(db: Db, table: str, columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
+    if len(rows) > _COPY_ROWS_MIN:
+        await db.copy_records_to_table(table, records=rows, columns=columns)
+    else:
+        await db.executemany(_insertion(table, *columns), rows)
+
+
+@cache
+def _insertion(table: str, *columns: str) -> str:
+    values = ", ".join(f"${number}" for number in range(1, len(columns) + 1))
+    return f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({values})"
 
 
 async def migrate(db: Db, schema: str, packages: list[str]) -> None:

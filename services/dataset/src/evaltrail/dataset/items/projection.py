@@ -4,7 +4,7 @@ from google.protobuf.message import Message
 
 from evaltrail.api.v1.dataset_pb2 import Item
 from evaltrail.core.store.projection import Change, Projection, counted, unknown_event
-from evaltrail.core.store.sql import Db
+from evaltrail.core.store.sql import Db, insert
 from evaltrail.dataset.items.reading import newest_version
 from evaltrail.dataset.sql import SQL
 from evaltrail.events.v1 import dataset_pb2 as events
@@ -60,7 +60,7 @@ async def _add_version(db: Db, change: Change, made: events.VersionChange) -> No
             )
             for item in items
         ]
-        await db.copy_records_to_table("items", records=rows, columns=_COLUMNS)
+        await insert(db, "items", _COLUMNS, rows)
     await db.execute(
         SQL["add_version"],
         dataset_id,

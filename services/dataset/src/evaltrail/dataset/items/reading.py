@@ -1,8 +1,9 @@
 """Reading versions and items from the tables."""
 
 import re
-from collections.abc import AsyncIterator, Iterable, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from datetime import datetime
+from functools import lru_cache
 from typing import NamedTuple
 
 from asyncpg import Record
@@ -12,7 +13,7 @@ from evaltrail.api.v1.dataset_pb2 import Item
 from evaltrail.core.errors import Invalid, NotFound
 from evaltrail.core.paging import PAGE_BYTES_MAX
 from evaltrail.core.store.sql import Db
-from evaltrail.core.times import EXAMPLE_TIME, parse_time
+from evaltrail.core.times import EXAMPLE_TIME, parse_time, timestamp
 from evaltrail.dataset.sql import SQL
 
 VERSION_MAX = (1 << 31) - 1
@@ -57,9 +58,9 @@ async def resolve_version(db: Db, dataset_id: str, wanted: str) -> Version:
     raise Invalid(f'"{wanted[:300]}" is neither a version number nor a time like {EXAMPLE_TIME}')
 
 
-def item_of(row: Record) -> Item:
+def item_of(row: Record, make: Callable[..., Item] = Item) -> Item:
     """Without its times, which are not part of an item's state."""
-    return Item(
+    return make(
         id=row[0],
         input=row[1],
         expected_output=row[2],
@@ -69,6 +70,17 @@ def item_of(row: Record) -> Item:
         source_span_id=row[6],
         status=row[7],
     )
+
+
+@lru_cache(maxsize=1024)
+def _times(created_at: datetime, updated_at: datetime) -> bytes:
+    return Item(created_at=timestamp(created_at), updated_at=timestamp(updated_at)).SerializeToString()
+
+
+def timed_item_of(row: Record, make: Callable[..., Item] = Item) -> Item:
+    item = item_of(row, make)
+    item.MergeFromString(_times(row[8], row[9]))  # Several times faster than setting them.
+    return item
 
 
 async def present_items(db: Db, dataset_id: str, ids: Iterable[str]) -> dict[str, Item]:

@@ -1,7 +1,5 @@
 """The RPCs that write and read items and versions."""
 
-from asyncpg import Record
-
 from evaltrail.api.v1 import dataset_pb2 as api
 from evaltrail.api.v1.common_pb2 import Actor
 from evaltrail.core.errors import Conflict, Invalid, Refusal
@@ -38,21 +36,6 @@ def _version(dataset: Listed, version: Version) -> api.Version:
         added=version.added,
         changed=version.changed,
         removed=version.removed,
-    )
-
-
-def _add_item(response: api.ListItemsResponse, row: Record) -> None:
-    response.items.add(
-        id=row[0],
-        input=row[1],
-        expected_output=row[2],
-        metadata=row[3],
-        tags={"values": row[4]} if row[4] else None,
-        source_trace_id=row[5],
-        source_span_id=row[6],
-        status=row[7],
-        created_at=timestamp(row[8]),
-        updated_at=timestamp(row[9]),
     )
 
 
@@ -127,7 +110,7 @@ class ItemService:
         rows, cursor = page(found, size, lambda row: (version, row["position"]))
         response = api.ListItemsResponse(version=version, next_cursor=cursor)
         for row in rows:
-            _add_item(response, row)
+            reading.timed_item_of(row, response.items.add)
         return response
 
     async def list_versions(

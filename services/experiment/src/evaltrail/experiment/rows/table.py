@@ -8,7 +8,7 @@ from asyncpg import Record
 
 from evaltrail.api.v1.experiment_pb2 import Row
 from evaltrail.core import jsontext
-from evaltrail.core.store.sql import Db
+from evaltrail.core.store.sql import Db, insert
 from evaltrail.experiment.rows.domain import merge
 from evaltrail.experiment.sql import SQL
 
@@ -101,4 +101,4 @@ async def write_rows(db: Db, experiment_id: str, batches: AsyncIterator[Sequence
             _values(experiment_id, position, row)
             for position, row in zip(positions, rows.values(), strict=True)
         ]
-        await db.copy_records_to_table("rows", records=values, columns=_COLUMNS)
+        await insert(db, "rows", _COLUMNS, values)
