@@ -74,7 +74,9 @@ def item_of(row: Record, make: Callable[..., Item] = Item) -> Item:
 
 @lru_cache(maxsize=1024)
 def _times(created_at: datetime, updated_at: datetime) -> bytes:
-    return Item(created_at=timestamp(created_at), updated_at=timestamp(updated_at)).SerializeToString()
+    return Item(
+        created_at=timestamp(created_at), updated_at=timestamp(updated_at)
+    ).SerializeToString()
 
 
 def timed_item_of(row: Record, make: Callable[..., Item] = Item) -> Item:
