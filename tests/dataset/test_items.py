@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from evaltrail.core.limits import MEGABYTE
@@ -132,3 +134,61 @@ def test_a_sample_depends_only_on_its_seed(api):
 
     assert len(sample(1)) == 20
     assert sample(1) == sample(1, limit=7) != sample(2)
+
+
+def ids(api, dataset, **query):
+    return [item["id"] for item in api.items(dataset, **query)]
+
+
+def test_archived_items_are_kept_apart_and_deleted_ones_stay_in_history(api):
+    dataset = api.dataset(numbered_items(3))
+    route = f"datasets/{dataset}/items"
+    assert api.post(f"{route}:archive", ids=["i0"]) == {"version": 2}
+    assert api.post(f"{route}:archive", ids=["i0"]) == {"version": 2}
+    assert api.post(f"{route}:delete", ids=["i1"]) == {"version": 3}
+    assert (ids(api, dataset), ids(api, dataset, status="archived")) == (["i2"], ["i0"])
+    assert 'no item "i1"' in refused(
+        api.http.post(f"{route}:unarchive", json={"ids": ["i0", "i1"]}), 404
+    )
+    assert api.post(f"{route}:unarchive", ids=["i0"]) == {"version": 4}
+    assert (ids(api, dataset), ids(api, dataset, version=1)) == (["i0", "i2"], ["i0", "i1", "i2"])
+
+
+@pytest.mark.parametrize(
+    ("query", "found"),
+    [
+        ({"tag": "x"}, "ab"),
+        ({"tag": ["x", "y"]}, "b"),
+        ({"metadata.lang": "de"}, "a"),
+        ({"metadata.n": "7"}, "b"),
+        ({"metadata.city": "Köln", "tag": "x"}, "b"),
+        ({"metadata.lang": "d"}, ""),
+        ({"q": "CAFÉ"}, "a"),
+        ({"q": 'say "hi"'}, "b"),
+        ({"q": "100%"}, "c"),
+        ({"q": "注文"}, "c"),
+        ({"q": "question"}, ""),
+        ({"q": "u00e9"}, ""),
+    ],
+)
+def test_filters_and_search_see_values_however_they_are_escaped(api, query, found):
+    items = [
+        {"id": "a", "input": {"question": "café\0"}, "metadata": {"lang": "de"}, "tags": ["x"]},
+        {
+            "id": "b",
+            "input": 'Say "hi" 1000',
+            "metadata": {"n": 7, "city": "Köln", "z": "de\0"},
+            "tags": ["x", "y"],
+        },
+        {"id": "c", "input": "注文", "expectedOutput": ["100%"]},
+    ]
+    dataset = api.dataset()
+    ok(api.http.post(f"datasets/{dataset}/items", content=json.dumps({"items": items})))
+    assert ids(api, dataset, limit=1, **query) == list(found)
+
+
+def test_a_search_pages_through_many_near_misses(api):
+    dataset = api.dataset(
+        {"id": n, "input": "needle!" if n % 1100 == 0 else "needle"} for n in range(3400)
+    )
+    assert ids(api, dataset, q="needle!", limit=2) == ["0", "1100", "2200", "3300"]

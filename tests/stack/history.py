@@ -11,6 +11,16 @@ def make_history(api, model):
     api.ended(
         api.start(dataset, model, prompt={"template": "{{input}}"}, baseExperimentId=base["id"])
     )
+    route = f"datasets/{dataset}"
+    for verb, id_ in (("unarchive", "i5"), ("archive", "i2"), ("delete", "i1")):
+        api.post(f"{route}/items:{verb}", ids=[id_])
+    api.post(f"{route}:restore", version=2)
+    api.patch(route, name="renamed", inputSchema={"type": "string"})
+    for verb, label in (("PUT", "kept"), ("PUT", "gone"), ("DELETE", "gone")):
+        ok(api.http.request(verb, f"{route}/labels/{label}"))
+    for each in (dataset, api.dataset()):
+        ok(api.http.delete(f"datasets/{each}"))
+    api.post(f"{route}:undelete")
     ok(api.http.delete(f"connections/{base['connectionId']}"))
     experiment = api.experiment(
         [{"id": n, "input": f"q{n}", "scores": {"exact_match": n / 7, "b": 1}} for n in range(7)],
@@ -36,6 +46,11 @@ def every_read(api):
     for dataset in api.get("datasets")["datasets"]:
         route = f"datasets/{dataset['id']}"
         paths += [route, f"{route}/versions", f"{route}/items?status=archived"]
+        paths += [
+            f"{route}/diff?from=1",
+            f"{route}/history?itemId=i1",
+            f"{route}/export?format=csv",
+        ]
         paths += [f"{route}/items?version={n}" for n in range(dataset["version"] + 1)]
     for experiment in api.get("experiments")["experiments"]:
         paths += [f"experiments/{experiment['id']}{part}" for part in ("", "/rows", "/summary")]

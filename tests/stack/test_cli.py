@@ -59,6 +59,47 @@ def test_import_run_twice_and_compare(cli, model, tmp_path):
     assert 'Started run "plain"' in cli("audit")
 
 
+def test_a_dataset_is_edited_versioned_and_exported(cli, tmp_path):
+    (tmp_path / "schema.json").write_text('{"maxLength": 9}')
+    cli("dataset", "create", "评测/1", "--input-schema", "schema.json")
+    assert "longer than 9" in cli("dataset", "put", "评测/1", "--input", "far too long", code=1)
+    cli(
+        "dataset",
+        "put",
+        "评测/1",
+        "--id",
+        "a",
+        "--input",
+        "first",
+        "--metadata",
+        "lang=de",
+        "--tag",
+        "t",
+    )
+    assert "version 1" in cli("dataset", "label", "评测/1", "prod")
+    cli("dataset", "put", "评测/1", "--id", "a", "--input", "second", "-m", "a typo")
+    assert "first   second" in cli("dataset", "diff", "评测/1", "prod")
+    assert "second" in cli(
+        "dataset", "items", "评测/1", "--metadata", "lang=de", "--tag", "t", "-q", "SEC"
+    )
+    cli("dataset", "archive", "评测/1", "a")
+    assert "version 4" in cli("dataset", "restore", "评测/1", "prod")
+    assert "a typo" in cli("dataset", "versions", "评测/1")
+    assert "archived" in cli("dataset", "history", "评测/1", "a")
+
+    cli("export", "评测/1", "-o", "out.xlsx")
+    assert "Would import 1 row" in cli("import", "out.xlsx", "--dataset", "copy", "--dry-run")
+    cli("import", "out.xlsx", "--dataset", "copy")
+    assert json.loads(cli("export", "copy")) == {
+        "id": "a",
+        "input": "first",
+        "metadata": {"lang": "de"},
+        "tags": ["t"],
+    }
+    undo = cli("dataset", "delete", "copy").split()[-3:]
+    assert '"copy" is back' in cli(*undo)
+
+
 def test_users_text_cannot_steer_the_terminal(cli, api):
     api.dataset(name="a\x1b[2Jb")
     assert "a\\x1b[2Jb" in cli("datasets")

@@ -28,7 +28,7 @@ def test_schemas_dropped_under_a_running_stack_come_back(own_stack, before):
 
 
 def test_rebuild_mends_the_tables_of_a_running_stack_and_of_a_stopped_one(own_stack, before):
-    sql(own_stack, "DELETE FROM dataset.items; UPDATE experiment.rows SET scores = '{}'")
+    sql(own_stack, "DELETE FROM dataset.labels; UPDATE experiment.rows SET scores = '{}'")
     assert every_read(own_stack.api) != before
     assert json.loads(own_stack.command("rebuild", "--json").stdout)["damaged"] == []
     assert every_read(own_stack.api) == before

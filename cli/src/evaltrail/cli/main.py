@@ -1,8 +1,11 @@
 """The evaltrail command."""
 
+import io
+import sys
+
 import click
 
-from evaltrail.cli.commands import audit, datasets, experiments, operating, runs
+from evaltrail.cli.commands import audit, datasets, experiments, files, operating, runs
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -12,8 +15,10 @@ def main() -> None:
 
     Client commands use EVALTRAIL_URL and EVALTRAIL_API_KEY, else the local stack.
     """
+    if isinstance(sys.stdout, io.TextIOWrapper):  # The terminal may lack some of users' characters.
+        sys.stdout.reconfigure(errors="backslashreplace")
 
 
-for module in (operating, datasets, runs, experiments, audit):
+for module in (operating, files, datasets, runs, experiments, audit):
     for command in module.COMMANDS:
         main.add_command(command)

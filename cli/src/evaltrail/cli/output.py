@@ -7,10 +7,14 @@ from typing import TYPE_CHECKING, Any
 import click
 import msgspec
 
+from evaltrail.sdk.report import printable
+from evaltrail.sdk.transport import parameter
+
 if TYPE_CHECKING:
     from rich.console import RenderableType
 
 _PIPED_WIDTH = 160
+_CELL_CHARACTERS_MAX = 60
 
 
 def print_json(value: Any) -> None:
@@ -24,8 +28,6 @@ def show(renderable: "RenderableType") -> None:
 
 
 def say(text: str, *, aside: bool = False) -> None:
-    from evaltrail.sdk.report import printable
-
     click.echo(printable(text), err=aside)
 
 
@@ -33,11 +35,29 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> Non
     from rich.table import Table
     from rich.text import Text
 
-    from evaltrail.sdk.report import printable
-
     table = Table(box=None, pad_edge=False)
     for header in headers:
         table.add_column(header, overflow="fold")
     for row in rows:
         table.add_row(*(Text("" if cell is None else printable(cell)) for cell in row))
     show(table)
+
+
+def brief(value: object) -> str:
+    text = parameter(value)
+    return text if len(text) <= _CELL_CHARACTERS_MAX else f"{text[: _CELL_CHARACTERS_MAX - 1]}…"
+
+
+def print_records(records: Iterable[Any], *fields: str) -> None:
+    print_table(fields, ([brief(record.get(field, "")) for field in fields] for record in records))
+
+
+def print_result(result: Any, as_json: bool, in_words: str) -> None:
+    if as_json:
+        print_json(result)
+    else:
+        say(in_words)
+
+
+def short_time(time: str | None) -> str:
+    return (time or "")[:19].replace("T", " ")

@@ -78,7 +78,7 @@ class AsyncClient:
             fields |= {"name": dataset, "projectId": await self.project_id()}
 
         async def parts() -> AsyncIterator[bytes]:
-            with path.open("rb") as opened:  # noqa: ASYNC230
+            with path.open("rb") as opened:
                 while part := opened.read(_UPLOAD_PART_BYTES):
                     yield part
                     on_progress(opened.tell())

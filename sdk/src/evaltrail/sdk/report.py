@@ -27,14 +27,14 @@ def number(value: float | None, *, is_score: bool, signed: bool = False) -> str:
     return f"{value:{sign},.{min(max(digits, 0), _DECIMALS_MAX)}f}"
 
 
-def _counted(count: int, noun: str) -> str:
+def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def average_of(measure: Any, *, is_score: bool) -> str:
     """An average never appears without the errors and skips that it leaves out."""
     left_out = [
-        *([_counted(measure["errors"], "error")] if measure["errors"] else []),
+        *([counted(measure["errors"], "error")] if measure["errors"] else []),
         *([f"{measure['skipped']:,} skipped"] if measure["skipped"] else []),
     ]
     return number(measure["average"], is_score=is_score) + "".join(f", {n}" for n in left_out)
@@ -53,7 +53,7 @@ def in_words(score: Any) -> str:
     name, pairs = score["name"], score["pairs"]
     changed = score["changedCases"]
     note = (
-        f" Left out, since the expected output changed: {_counted(changed, 'case')}."
+        f" Left out, since the expected output changed: {counted(changed, 'case')}."
         if changed
         else ""
     )
@@ -61,7 +61,7 @@ def in_words(score: Any) -> str:
         return f"{name} cannot be compared: no case has this score on both sides.{note}"
     p_value = "p < 0.001" if score["pValue"] < 0.001 else f"p = {score['pValue']:.3f}"
     evidence = (
-        f"of {_counted(pairs, 'case')}, {score['improvements']:,} got better"
+        f"of {counted(pairs, 'case')}, {score['improvements']:,} got better"
         f" and {score['regressions']:,} worse ({p_value})"
     )
     if score["verdict"] != "inconclusive":
@@ -91,7 +91,7 @@ def render_summary(summary: Any, name: str, base_name: str | None = None) -> Gro
         Text(printable(in_words(score)), _VERDICT_STYLES[score["verdict"]])
         for score in (summary["scores"] if has_base else ())
     ]
-    tally = f"{_counted(summary['rowCount'], 'row')}, {_counted(summary['errorCount'], 'error')}"
+    tally = f"{counted(summary['rowCount'], 'row')}, {counted(summary['errorCount'], 'error')}"
     return Group(*verdicts, table, Text(f"{printable(name)}: {tally}"))
 
 

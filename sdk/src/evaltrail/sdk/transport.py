@@ -1,9 +1,11 @@
 """Requests to the REST API: keys, errors, retries and paging."""
 
+import tempfile
 import uuid
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
 from http import HTTPStatus
+from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
@@ -96,12 +98,39 @@ class Transport:
             reraise=True,
         ):
             with attempt:
-                async with self.open(verb, path, query, headers, form() if form else data) as reply:
+                async with self._open(
+                    verb, path, query, headers, form() if form else data
+                ) as reply:
                     answer = await reply.read()
         return msgspec.json.decode(answer)
 
+    async def download(
+        self, path: str, query: Mapping[str, object], write: Callable[[bytes], object]
+    ) -> None:
+        async with self._open("GET", path, query) as reply:
+            async for data in reply.content.iter_any():
+                write(data)
+
+    async def save(
+        self,
+        path: str,
+        query: Mapping[str, object],
+        file: Path,
+        on_progress: Callable[[int], object] = int,
+    ) -> int:
+        """The file appears only once it is whole. Returns its size."""
+        with tempfile.TemporaryDirectory(dir=file.parent) as folder:
+            draft = Path(folder, file.name)
+            with draft.open("wb") as opened:
+                await self.download(
+                    path, query, lambda data: on_progress(opened.tell() + opened.write(data))
+                )
+                size = opened.tell()
+            draft.replace(file)
+        return size
+
     @asynccontextmanager
-    async def open(
+    async def _open(
         self,
         verb: str,
         path: str,

@@ -3,7 +3,7 @@
 import click
 
 from evaltrail.cli.commands.options import client_command
-from evaltrail.cli.output import print_json, print_table
+from evaltrail.cli.output import print_json, print_table, short_time
 from evaltrail.sdk.client import AsyncClient
 
 
@@ -24,7 +24,12 @@ async def audit(client: AsyncClient, as_json: bool, **query: object) -> None:
         print_table(
             ["Time (UTC)", "Actor", "Entity", "Change"],
             (
-                [event["time"][:19], event["actor"]["name"], event["entityId"], event["summary"]]
+                [
+                    short_time(event["time"]),
+                    event["actor"]["name"],
+                    event["entityId"],
+                    event["summary"],
+                ]
                 for event in page["events"]
             ),
         )

@@ -1,102 +1,28 @@
-"""Commands on datasets."""
+"""Commands on datasets, their items and their history."""
 
-from collections import defaultdict
-from pathlib import Path
+import functools
+from collections.abc import Callable, Coroutine
 from typing import Any
 
 import click
 
-from evaltrail.cli.commands.options import Failure, client_command, pairs
-from evaltrail.cli.output import print_json, print_table, say
+from evaltrail.cli.commands.options import client_command, pairs, read_json_file
+from evaltrail.cli.output import (
+    brief,
+    print_json,
+    print_records,
+    print_result,
+    print_table,
+    say,
+    short_time,
+)
 from evaltrail.sdk.client import AsyncClient
-from evaltrail.sdk.progress import progress_bar
-from evaltrail.sdk.transport import EvaltrailError, parameter
+from evaltrail.sdk.transport import path_of
 
-_SHOWN_ERRORS = 20
-_PREVIEW_CHARACTERS = 60
-_HINTS = {
-    "NO_INPUT_COLUMN": "For example: --map COLUMN=input --map OTHER=expectedOutput, or --no-header",
-    "IMPORT_MODE_NEEDED": "Add --mode upsert, --mode sync or --mode append",
-}
+_ITEM_FIELDS = ("input", "expectedOutput", "metadata", "tags")
 
-
-@click.command("import")
-@click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
-@click.option("--dataset", required=True, help="A dataset's name or id. A new name makes one.")
-@click.option(
-    "--map",
-    "mapping",
-    multiple=True,
-    metavar="COLUMN=FIELD",
-    callback=pairs,
-    help="Send a column to input, expectedOutput, metadata, tags, id or skip.",
-)
-@click.option(
-    "--mode",
-    type=click.Choice(["append", "upsert", "sync"]),
-    help="For rows that match items: add them again, replace them, or also archive the rest.",
-)
-@click.option("--key", help="What matches rows to items: id, input or a column.")
-@click.option(
-    "--dry-run", "dryRun", is_flag=True, help="Show what would happen, and change nothing."
-)
-@click.option("--encoding", help="Default: detected.")
-@click.option("--delimiter", help="One character, or 'tab'. Default: detected.")
-@click.option("--header/--no-header", default=True, help="Without one, columns are named 1, 2, ...")
-@click.option("--message", "-m", help="Why, for the version history.")
-@client_command
-async def import_(
-    client: AsyncClient, file: Path, dataset: str, as_json: bool, **options: Any
-) -> None:
-    """Import a file into a dataset, as one version."""
-    with progress_bar(in_bytes=True) as bar:
-        task = bar.add_task("Importing", total=file.stat().st_size or None)  # noqa: ASYNC240
-        try:
-            result = await client.import_file(
-                dataset, file, options, lambda sent: bar.update(task, completed=sent)
-            )
-        except EvaltrailError as error:
-            if error.code in _HINTS:
-                raise Failure(f"{error}. {_HINTS[error.code]}") from None
-            raise
-    if as_json:
-        print_json(result)
-    else:
-        _print_import(result, dataset, options["dryRun"])
-
-
-def _print_import(result: Any, dataset: str, is_dry_run: bool) -> None:
-    read_as = [result["format"], result.get("encoding")]
-    if "delimiter" in result:
-        read_as.append(f"delimiter {result['delimiter']!r}")
-    if result.get("headerLine", 1) > 1:
-        read_as.append(f"header on line {result['headerLine']}")
-    say(f"Read as {', '.join(filter(None, read_as))}")
-    columns = defaultdict(list)
-    for column in result["columns"]:
-        columns[result["mapping"][column]].append(column)
-    say("Columns: " + "; ".join(f"{', '.join(names)} -> {to}" for to, names in columns.items()))
-    if is_dry_run:
-        print_items(result["preview"], with_ids=False)
-    for error in result["errors"][:_SHOWN_ERRORS]:
-        say(f"line {error['line']}: {error['message']}", aside=True)
-    counts = ", ".join(f"{result[n]:,} {n}" for n in ("added", "changed", "removed", "failed"))
-    say(
-        f"Would import {result['imported']:,} rows: {counts}. Nothing was changed."
-        if is_dry_run
-        else f"Imported {result['imported']:,} rows: {counts}."
-        f' "{dataset}" is at version {result["version"]}.'
-    )
-
-
-def brief(value: object) -> str:
-    text = parameter(value)
-    return text if len(text) <= _PREVIEW_CHARACTERS else f"{text[: _PREVIEW_CHARACTERS - 1]}…"
-
-
-def print_items(items: list[Any], *, with_ids: bool) -> None:
-    fields = [*(["id"] if with_ids else []), "input", "expectedOutput", "metadata", "tags"]
-    print_table(fields, ([brief(item.get(field, "")) for field in fields] for item in items))
+limit_option = click.option("--limit", default=50, type=click.IntRange(1), show_default=True)
+message_option = click.option("--message", "-m", help="Why, for the version history.")
 
 
 @click.command()
@@ -107,12 +33,262 @@ async def datasets(client: AsyncClient, as_json: bool) -> None:
     found = [dataset async for dataset in pages]
     if as_json:
         print_json({"datasets": found})
-    else:
-        fields = ("name", "itemCount", "version", "description", "id")
-        print_table(
-            ["Dataset", "Items", "Version", "Description", "Id"],
-            ([dataset[field] for field in fields] for dataset in found),
+        return
+    print_table(
+        [
+            "Dataset",
+            "Description",
+            "Items",
+            "Version",
+            "Experiments",
+            "Last run (UTC)",
+            "Schemas",
+            "Metadata",
+        ],
+        (
+            [
+                *(each["name"], brief(each["description"]), each["itemCount"], each["version"]),
+                *(each["experimentCount"], short_time(each["lastRunAt"])),
+                ", ".join(f for f in ("input", "expectedOutput") if each[f"{f}Schema"] is not None),
+                brief(each["metadata"] or ""),
+            ]
+            for each in found
+        ),
+    )
+
+
+@click.group()
+def dataset() -> None:
+    """Read and change one dataset. A version is a number, a label or a time."""
+
+
+def on_dataset(function: Callable[..., Coroutine[Any, Any, None]]) -> Callable[..., None]:
+    """Take a dataset's name or id first, and give the function its route."""
+
+    @functools.wraps(function)
+    async def command(client: AsyncClient, dataset: str, **arguments: Any) -> None:
+        found = await client.find("dataset", dataset)
+        await function(client, path_of("datasets/{}", found["id"]), **arguments)
+
+    return client_command(command)
+
+
+dataset_argument = click.argument("dataset")
+
+
+def settings_options(function: Callable[..., None]) -> Callable[..., None]:
+    for option, field in (
+        ("--expected-output-schema", "expectedOutputSchema"),
+        ("--input-schema", "inputSchema"),
+        ("--metadata", "metadata"),
+    ):
+        file = click.File(encoding="utf-8-sig")
+        function = click.option(
+            option, field, type=file, callback=read_json_file, help="A JSON file."
+        )(function)
+    return click.option("--description")(function)
+
+
+def _print_version(result: Any, as_json: bool) -> None:
+    print_result(result, as_json, f"The dataset is at version {result['version']}.")
+
+
+def _print_page(page: Any, as_json: bool, print_rows: Callable[[], None]) -> None:
+    if as_json:
+        print_json(page)
+        return
+    print_rows()
+    if page["nextCursor"]:
+        say("There are more; raise --limit.", aside=True)
+
+
+@dataset.command()
+@click.argument("name")
+@settings_options
+@client_command
+async def create(client: AsyncClient, as_json: bool, **fields: Any) -> None:
+    """Make an empty dataset."""
+    created = await client.rest.post("datasets", projectId=await client.project_id(), **fields)
+    print_result(created, as_json, f'Created "{created["name"]}" ({created["id"]})')
+
+
+@dataset.command()
+@dataset_argument
+@click.option("--name")
+@settings_options
+@on_dataset
+async def update(client: AsyncClient, route: str, as_json: bool, **fields: Any) -> None:
+    """Change its name, description, metadata or schemas."""
+    updated = await client.rest.request("PATCH", route, body=fields)
+    print_result(updated, as_json, f'Updated "{updated["name"]}"')
+
+
+@dataset.command()
+@dataset_argument
+@on_dataset
+async def delete(client: AsyncClient, route: str, as_json: bool) -> None:
+    """Hide the whole dataset, and free its name."""
+    deleted = await client.rest.request("DELETE", route)
+    undo = f"evaltrail dataset undelete {route.rpartition('/')[2]}"
+    print_result(deleted, as_json, f"Deleted. To undo it: {undo}")
+
+
+@dataset.command()
+@click.argument("dataset_id")
+@client_command
+async def undelete(client: AsyncClient, dataset_id: str, as_json: bool) -> None:
+    """Bring a deleted dataset back."""
+    back = await client.rest.post(path_of("datasets/{}:undelete", dataset_id))
+    print_result(back, as_json, f'"{back["name"]}" is back')
+
+
+@dataset.command()
+@dataset_argument
+@click.option("--version")
+@click.option("--status", type=click.Choice(["active", "archived"]))
+@click.option("--tag", multiple=True)
+@click.option("--metadata", multiple=True, metavar="KEY=VALUE", callback=pairs)
+@click.option("--search", "-q", "q", help="Text to find, in any case.")
+@limit_option
+@on_dataset
+async def items(client: AsyncClient, route: str, as_json: bool, **query: Any) -> None:
+    """List its items."""
+    page = await client.rest.get(f"{route}/items", **query)
+    _print_page(page, as_json, lambda: print_records(page["items"], "id", *_ITEM_FIELDS))
+
+
+@dataset.command()
+@dataset_argument
+@click.option("--id", help="A known id edits that item.")
+@click.option("--input")
+@click.option("--expected-output", "expectedOutput")
+@click.option("--metadata", multiple=True, metavar="KEY=VALUE", callback=pairs)
+@click.option("--tag", "tags", multiple=True)
+@message_option
+@on_dataset
+async def put(
+    client: AsyncClient, route: str, message: str | None, as_json: bool, **fields: Any
+) -> None:
+    """Add or edit one item, whose values are text. For more, use `evaltrail import`."""
+    item = {name: value for name, value in fields.items() if value or value == ""}
+    _print_version(await client.rest.post(f"{route}/items", items=[item], message=message), as_json)
+
+
+def _add_status_command(name: str, verb: str, help_: str) -> None:
+    @dataset.command(name, help=help_)
+    @dataset_argument
+    @click.argument("ids", nargs=-1, required=True)
+    @message_option
+    @on_dataset
+    async def command(client: AsyncClient, route: str, as_json: bool, **body: Any) -> None:
+        _print_version(await client.rest.post(f"{route}/items:{verb}", **body), as_json)
+
+
+_add_status_command("archive", "archive", "Keep items, but leave them out of lists and runs.")
+_add_status_command("unarchive", "unarchive", "Make archived items active again.")
+_add_status_command("remove", "delete", "Delete items from later versions.")
+
+
+@dataset.command()
+@dataset_argument
+@limit_option
+@on_dataset
+async def versions(client: AsyncClient, route: str, limit: int, as_json: bool) -> None:
+    """List its versions, newest first."""
+    page = await client.rest.get(f"{route}/versions", limit=limit)
+    rows = (
+        [
+            *(each["version"], ", ".join(each["labels"]), short_time(each["createdAt"])),
+            *(each["actor"]["name"], each["itemCount"]),
+            *("+{added} ~{changed} -{removed}".format_map(each), brief(each["message"])),
+        ]
+        for each in page["versions"]
+    )
+    headers = ["Version", "Labels", "Time (UTC)", "Actor", "Items", "Changes", "Message"]
+    _print_page(page, as_json, lambda: print_table(headers, rows))
+
+
+@dataset.command()
+@dataset_argument
+@click.argument("from", required=False)
+@click.argument("to", required=False)
+@limit_option
+@on_dataset
+async def diff(client: AsyncClient, route: str, as_json: bool, **query: Any) -> None:
+    """Show how two versions differ. Default: what the newest one changed."""
+    page = await client.rest.get(f"{route}/diff", **query)
+
+    def print_changes() -> None:
+        say(
+            "Version {from} to {to}: {added} added, {changed} changed, {removed} removed".format_map(
+                page
+            )
         )
+        rows = []
+        for change in page["changes"]:
+            before, after = change["before"] or {}, change["after"] or {}
+            fields = (
+                [f for f in _ITEM_FIELDS if before.get(f) != after.get(f)]
+                if before and after
+                else []
+            )
+            rows += [
+                [
+                    change["id"],
+                    change["type"],
+                    field,
+                    brief(before.get(field, "")),
+                    brief(after.get(field, "")),
+                ]
+                for field in fields or ["input"]
+            ]
+        print_table(["Item", "Change", "Field", "Before", "After"], rows)
+
+    _print_page(page, as_json, print_changes)
 
 
-COMMANDS = [import_, datasets]
+@dataset.command()
+@dataset_argument
+@click.argument("item_id")
+@limit_option
+@on_dataset
+async def history(client: AsyncClient, route: str, item_id: str, limit: int, as_json: bool) -> None:
+    """Show what has happened to one item, newest first."""
+    page = await client.rest.get(f"{route}/history", itemId=item_id, limit=limit)
+    rows = (
+        {**(each["item"] or {}), **each, "actor": each["actor"]["name"]} for each in page["history"]
+    )
+    _print_page(
+        page, as_json, lambda: print_records(rows, "version", "type", "actor", *_ITEM_FIELDS)
+    )
+
+
+@dataset.command()
+@dataset_argument
+@click.argument("version")
+@message_option
+@on_dataset
+async def restore(client: AsyncClient, route: str, as_json: bool, **body: Any) -> None:
+    """Make a new version with the items of an earlier one."""
+    _print_version(await client.rest.post(f"{route}:restore", **body), as_json)
+
+
+@dataset.command()
+@dataset_argument
+@click.argument("label")
+@click.argument("version", required=False)
+@click.option("--remove", is_flag=True)
+@on_dataset
+async def label(
+    client: AsyncClient, route: str, label: str, version: str | None, remove: bool, as_json: bool
+) -> None:
+    """Point a label at a version. Default: the newest."""
+    route += path_of("/labels/{}", label)
+    if remove:
+        print_result(await client.rest.request("DELETE", route), as_json, f'Removed "{label}"')
+    else:
+        result = await client.rest.request("PUT", route, body={"version": version})
+        print_result(result, as_json, f'"{label}" is version {result["version"]}')
+
+
+COMMANDS = [datasets, dataset]

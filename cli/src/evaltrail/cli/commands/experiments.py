@@ -3,7 +3,7 @@
 import click
 
 from evaltrail.cli.commands.options import client_command
-from evaltrail.cli.output import print_json, print_table, show
+from evaltrail.cli.output import print_json, print_table, short_time, show
 from evaltrail.sdk.client import AsyncClient
 from evaltrail.sdk.report import render_summary
 
@@ -24,7 +24,7 @@ async def experiments(client: AsyncClient, limit: int, as_json: bool) -> None:
                     each["name"],
                     each["rowCount"],
                     each["errorCount"],
-                    each["createdAt"][:19],
+                    short_time(each["createdAt"]),
                     each["id"],
                 ]
                 for each in page["experiments"]

@@ -4,9 +4,10 @@ import asyncio
 import functools
 from collections.abc import Callable, Coroutine
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 import click
+import msgspec
 
 from evaltrail.sdk.client import AsyncClient
 from evaltrail.sdk.locating import locate
@@ -49,6 +50,14 @@ def client_command(
             raise Failure(error, error_exit_code) from None
 
     return command
+
+
+def read_json_file(_context: click.Context, _option: click.Parameter, file: TextIO | None) -> Any:
+    """A callback for an option that names a JSON file, which is passed on as it is written."""
+    try:
+        return file and msgspec.json.decode(file.read(), type=msgspec.Raw)
+    except (msgspec.DecodeError, UnicodeError) as error:
+        raise click.BadParameter(f"it is not JSON in UTF-8: {error}") from None
 
 
 def pairs(

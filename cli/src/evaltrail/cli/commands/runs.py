@@ -8,7 +8,7 @@ import click
 import msgspec
 
 from evaltrail.cli.commands.options import Failure, client_command
-from evaltrail.cli.output import print_json, say, show
+from evaltrail.cli.output import print_json, print_result, say, show
 from evaltrail.sdk.client import AsyncClient
 from evaltrail.sdk.progress import progress_bar
 from evaltrail.sdk.report import printable, render_summary
@@ -58,10 +58,7 @@ async def connect(
     saved = await save_connection(
         client, name, base_url, provider_key(api_key_env), replace=replace
     )
-    if as_json:
-        print_json(saved)
-    else:
-        say(f'Saved connection "{name}" to {base_url}')
+    print_result(saved, as_json, f'Saved connection "{name}" to {base_url}')
 
 
 async def follow_run(client: AsyncClient, run: Any) -> Any:
@@ -168,10 +165,7 @@ async def cancel(client: AsyncClient, name: str, as_json: bool) -> None:
     """Stop a run. The rows it has made stay."""
     found = await client.find("experiment", name)
     cancelled = await client.rest.post(path_of("runs/{}:cancel", found["id"]))
-    if as_json:
-        print_json(cancelled)
-    else:
-        say(f'Cancelled "{cancelled["name"]}"')
+    print_result(cancelled, as_json, f'Cancelled "{cancelled["name"]}"')
 
 
 COMMANDS = [connect, run, cancel]

@@ -24,15 +24,19 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1d\x65valtrail/api/v1/common.proto\x12\x10\x65valtrail.api.v1\"\x19\n\x07Strings\x12\x0e\n\x06values\x18\x01 \x03(\t\"!\n\x05\x41\x63tor\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\tb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1d\x65valtrail/api/v1/common.proto\x12\x10\x65valtrail.api.v1\"\x19\n\x07Strings\x12\x0e\n\x06values\x18\x01 \x03(\t\"<\n\x08\x46ilePart\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x14\n\x0c\x63ontent_type\x18\x02 \x01(\t\x12\x0c\n\x04\x64\x61ta\x18\x03 \x01(\x0c\"!\n\x05\x41\x63tor\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t*u\n\x0c\x45xportFormat\x12\x1d\n\x19\x45XPORT_FORMAT_UNSPECIFIED\x10\x00\x12\x17\n\x13\x45XPORT_FORMAT_JSONL\x10\x01\x12\x15\n\x11\x45XPORT_FORMAT_CSV\x10\x02\x12\x16\n\x12\x45XPORT_FORMAT_XLSX\x10\x03\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'evaltrail.api.v1.common_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
+  _globals['_EXPORTFORMAT']._serialized_start=175
+  _globals['_EXPORTFORMAT']._serialized_end=292
   _globals['_STRINGS']._serialized_start=51
   _globals['_STRINGS']._serialized_end=76
-  _globals['_ACTOR']._serialized_start=78
-  _globals['_ACTOR']._serialized_end=111
+  _globals['_FILEPART']._serialized_start=78
+  _globals['_FILEPART']._serialized_end=138
+  _globals['_ACTOR']._serialized_start=140
+  _globals['_ACTOR']._serialized_end=173
 # @@protoc_insertion_point(module_scope)

@@ -51,10 +51,40 @@ class DatasetServiceStub:
                 request_serializer=evaltrail_dot_api_dot_v1_dot_dataset__pb2.GetDatasetRequest.SerializeToString,
                 response_deserializer=evaltrail_dot_api_dot_v1_dot_dataset__pb2.GetDatasetResponse.FromString,
                 _registered_method=True)
+        self.UpdateDataset = channel.unary_unary(
+                '/evaltrail.api.v1.DatasetService/UpdateDataset',
+                request_serializer=evaltrail_dot_api_dot_v1_dot_dataset__pb2.UpdateDatasetRequest.SerializeToString,
+                response_deserializer=evaltrail_dot_api_dot_v1_dot_dataset__pb2.UpdateDatasetResponse.FromString,
+                _registered_method=True)
+        self.DeleteDataset = channel.unary_unary(
+                '/evaltrail.api.v1.DatasetService/DeleteDataset',
+                request_serializer=evaltrail_dot_api_dot_v1_dot_dataset__pb2.DeleteDatasetRequest.SerializeToString,
+                response_deserializer=evaltrail_dot_api_dot_v1_dot_dataset__pb2.DeleteDatasetResponse.FromString,
+                _registered_method=True)
+        self.UndeleteDataset = channel.unary_unary(
+                '/evaltrail.api.v1.DatasetService/UndeleteDataset',
+                request_serializer=evaltrail_dot_api_dot_v1_dot_dataset__pb2.UndeleteDatasetRequest.SerializeToString,
+                response_deserializer=evaltrail_dot_api_dot_v1_dot_dataset__pb2.UndeleteDatasetResponse.FromString,
+                _registered_method=True)
         self.WriteItems = channel.unary_unary(
                 '/evaltrail.api.v1.DatasetService/WriteItems',
                 request_serializer=evaltrail_dot_api_dot_v1_dot_dataset__pb2.WriteItemsRequest.SerializeToString,
                 response_deserializer=evaltrail_dot_api_dot_v1_dot_dataset__pb2.WriteItemsResponse.FromString,
+                _registered_method=True)
+        self.ArchiveItems = channel.unary_unary(
+                '/evaltrail.api.v1.DatasetService/ArchiveItems',
+                request_serializer=evaltrail_dot_api_dot_v1_dot_dataset__pb2.ArchiveItemsRequest.SerializeToString,
+                response_deserializer=evaltrail_dot_api_dot_v1_dot_dataset__pb2.ArchiveItemsResponse.FromString,
+                _registered_method=True)
+        self.UnarchiveItems = channel.unary_unary(
+                '/evaltrail.api.v1.DatasetService/UnarchiveItems',
+                request_serializer=evaltrail_dot_api_dot_v1_dot_dataset__pb2.UnarchiveItemsRequest.SerializeToString,
+                response_deserializer=evaltrail_dot_api_dot_v1_dot_dataset__pb2.UnarchiveItemsResponse.FromString,
+                _registered_method=True)
+        self.DeleteItems = channel.unary_unary(
+                '/evaltrail.api.v1.DatasetService/DeleteItems',
+                request_serializer=evaltrail_dot_api_dot_v1_dot_dataset__pb2.DeleteItemsRequest.SerializeToString,
+                response_deserializer=evaltrail_dot_api_dot_v1_dot_dataset__pb2.DeleteItemsResponse.FromString,
                 _registered_method=True)
         self.ListItems = channel.unary_unary(
                 '/evaltrail.api.v1.DatasetService/ListItems',
@@ -71,6 +101,11 @@ class DatasetServiceStub:
                 request_serializer=evaltrail_dot_api_dot_v1_dot_dataset__pb2.ImportDatasetRequest.SerializeToString,
                 response_deserializer=evaltrail_dot_api_dot_v1_dot_dataset__pb2.ImportDatasetResponse.FromString,
                 _registered_method=True)
+        self.ExportItems = channel.unary_stream(
+                '/evaltrail.api.v1.DatasetService/ExportItems',
+                request_serializer=evaltrail_dot_api_dot_v1_dot_dataset__pb2.ExportItemsRequest.SerializeToString,
+                response_deserializer=evaltrail_dot_api_dot_v1_dot_dataset__pb2.ExportItemsResponse.FromString,
+                _registered_method=True)
         self.ListVersions = channel.unary_unary(
                 '/evaltrail.api.v1.DatasetService/ListVersions',
                 request_serializer=evaltrail_dot_api_dot_v1_dot_dataset__pb2.ListVersionsRequest.SerializeToString,
@@ -80,6 +115,31 @@ class DatasetServiceStub:
                 '/evaltrail.api.v1.DatasetService/GetVersion',
                 request_serializer=evaltrail_dot_api_dot_v1_dot_dataset__pb2.GetVersionRequest.SerializeToString,
                 response_deserializer=evaltrail_dot_api_dot_v1_dot_dataset__pb2.GetVersionResponse.FromString,
+                _registered_method=True)
+        self.DiffVersions = channel.unary_unary(
+                '/evaltrail.api.v1.DatasetService/DiffVersions',
+                request_serializer=evaltrail_dot_api_dot_v1_dot_dataset__pb2.DiffVersionsRequest.SerializeToString,
+                response_deserializer=evaltrail_dot_api_dot_v1_dot_dataset__pb2.DiffVersionsResponse.FromString,
+                _registered_method=True)
+        self.RestoreVersion = channel.unary_unary(
+                '/evaltrail.api.v1.DatasetService/RestoreVersion',
+                request_serializer=evaltrail_dot_api_dot_v1_dot_dataset__pb2.RestoreVersionRequest.SerializeToString,
+                response_deserializer=evaltrail_dot_api_dot_v1_dot_dataset__pb2.RestoreVersionResponse.FromString,
+                _registered_method=True)
+        self.SetLabel = channel.unary_unary(
+                '/evaltrail.api.v1.DatasetService/SetLabel',
+                request_serializer=evaltrail_dot_api_dot_v1_dot_dataset__pb2.SetLabelRequest.SerializeToString,
+                response_deserializer=evaltrail_dot_api_dot_v1_dot_dataset__pb2.SetLabelResponse.FromString,
+                _registered_method=True)
+        self.RemoveLabel = channel.unary_unary(
+                '/evaltrail.api.v1.DatasetService/RemoveLabel',
+                request_serializer=evaltrail_dot_api_dot_v1_dot_dataset__pb2.RemoveLabelRequest.SerializeToString,
+                response_deserializer=evaltrail_dot_api_dot_v1_dot_dataset__pb2.RemoveLabelResponse.FromString,
+                _registered_method=True)
+        self.ListItemHistory = channel.unary_unary(
+                '/evaltrail.api.v1.DatasetService/ListItemHistory',
+                request_serializer=evaltrail_dot_api_dot_v1_dot_dataset__pb2.ListItemHistoryRequest.SerializeToString,
+                response_deserializer=evaltrail_dot_api_dot_v1_dot_dataset__pb2.ListItemHistoryResponse.FromString,
                 _registered_method=True)
 
 
@@ -109,8 +169,50 @@ class DatasetServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def UpdateDataset(self, request, context):
+        """Changes the fields given. A schema that active items would break is refused.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def DeleteDataset(self, request, context):
+        """Hides a dataset and frees its name. Its experiments stay.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def UndeleteDataset(self, request, context):
+        """Brings a deleted dataset back, if its name is free.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def WriteItems(self, request, context):
         """Adds and edits items, all or nothing.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ArchiveItems(self, request, context):
+        """Keeps items, but leaves them out of lists and runs.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def UnarchiveItems(self, request, context):
+        """Makes archived items active again.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def DeleteItems(self, request, context):
+        """Leaves items out of later versions. Earlier versions keep them.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -137,6 +239,13 @@ class DatasetServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ExportItems(self, request, context):
+        """Streams a whole version as a file. Importing that file gives the same items.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def ListVersions(self, request, context):
         """Lists versions, newest first.
         """
@@ -146,6 +255,41 @@ class DatasetServiceServicer:
 
     def GetVersion(self, request, context):
         """Reads one version.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def DiffVersions(self, request, context):
+        """Lists how the active items of two versions differ.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def RestoreVersion(self, request, context):
+        """Makes a new version with the items of an earlier one.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def SetLabel(self, request, context):
+        """Points a label at a version.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def RemoveLabel(self, request, context):
+        """Removes a label.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListItemHistory(self, request, context):
+        """Lists what has happened to one item, newest first.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -169,10 +313,40 @@ def add_DatasetServiceServicer_to_server(servicer, server):
                     request_deserializer=evaltrail_dot_api_dot_v1_dot_dataset__pb2.GetDatasetRequest.FromString,
                     response_serializer=evaltrail_dot_api_dot_v1_dot_dataset__pb2.GetDatasetResponse.SerializeToString,
             ),
+            'UpdateDataset': grpc.unary_unary_rpc_method_handler(
+                    servicer.UpdateDataset,
+                    request_deserializer=evaltrail_dot_api_dot_v1_dot_dataset__pb2.UpdateDatasetRequest.FromString,
+                    response_serializer=evaltrail_dot_api_dot_v1_dot_dataset__pb2.UpdateDatasetResponse.SerializeToString,
+            ),
+            'DeleteDataset': grpc.unary_unary_rpc_method_handler(
+                    servicer.DeleteDataset,
+                    request_deserializer=evaltrail_dot_api_dot_v1_dot_dataset__pb2.DeleteDatasetRequest.FromString,
+                    response_serializer=evaltrail_dot_api_dot_v1_dot_dataset__pb2.DeleteDatasetResponse.SerializeToString,
+            ),
+            'UndeleteDataset': grpc.unary_unary_rpc_method_handler(
+                    servicer.UndeleteDataset,
+                    request_deserializer=evaltrail_dot_api_dot_v1_dot_dataset__pb2.UndeleteDatasetRequest.FromString,
+                    response_serializer=evaltrail_dot_api_dot_v1_dot_dataset__pb2.UndeleteDatasetResponse.SerializeToString,
+            ),
             'WriteItems': grpc.unary_unary_rpc_method_handler(
                     servicer.WriteItems,
                     request_deserializer=evaltrail_dot_api_dot_v1_dot_dataset__pb2.WriteItemsRequest.FromString,
                     response_serializer=evaltrail_dot_api_dot_v1_dot_dataset__pb2.WriteItemsResponse.SerializeToString,
+            ),
+            'ArchiveItems': grpc.unary_unary_rpc_method_handler(
+                    servicer.ArchiveItems,
+                    request_deserializer=evaltrail_dot_api_dot_v1_dot_dataset__pb2.ArchiveItemsRequest.FromString,
+                    response_serializer=evaltrail_dot_api_dot_v1_dot_dataset__pb2.ArchiveItemsResponse.SerializeToString,
+            ),
+            'UnarchiveItems': grpc.unary_unary_rpc_method_handler(
+                    servicer.UnarchiveItems,
+                    request_deserializer=evaltrail_dot_api_dot_v1_dot_dataset__pb2.UnarchiveItemsRequest.FromString,
+                    response_serializer=evaltrail_dot_api_dot_v1_dot_dataset__pb2.UnarchiveItemsResponse.SerializeToString,
+            ),
+            'DeleteItems': grpc.unary_unary_rpc_method_handler(
+                    servicer.DeleteItems,
+                    request_deserializer=evaltrail_dot_api_dot_v1_dot_dataset__pb2.DeleteItemsRequest.FromString,
+                    response_serializer=evaltrail_dot_api_dot_v1_dot_dataset__pb2.DeleteItemsResponse.SerializeToString,
             ),
             'ListItems': grpc.unary_unary_rpc_method_handler(
                     servicer.ListItems,
@@ -189,6 +363,11 @@ def add_DatasetServiceServicer_to_server(servicer, server):
                     request_deserializer=evaltrail_dot_api_dot_v1_dot_dataset__pb2.ImportDatasetRequest.FromString,
                     response_serializer=evaltrail_dot_api_dot_v1_dot_dataset__pb2.ImportDatasetResponse.SerializeToString,
             ),
+            'ExportItems': grpc.unary_stream_rpc_method_handler(
+                    servicer.ExportItems,
+                    request_deserializer=evaltrail_dot_api_dot_v1_dot_dataset__pb2.ExportItemsRequest.FromString,
+                    response_serializer=evaltrail_dot_api_dot_v1_dot_dataset__pb2.ExportItemsResponse.SerializeToString,
+            ),
             'ListVersions': grpc.unary_unary_rpc_method_handler(
                     servicer.ListVersions,
                     request_deserializer=evaltrail_dot_api_dot_v1_dot_dataset__pb2.ListVersionsRequest.FromString,
@@ -198,6 +377,31 @@ def add_DatasetServiceServicer_to_server(servicer, server):
                     servicer.GetVersion,
                     request_deserializer=evaltrail_dot_api_dot_v1_dot_dataset__pb2.GetVersionRequest.FromString,
                     response_serializer=evaltrail_dot_api_dot_v1_dot_dataset__pb2.GetVersionResponse.SerializeToString,
+            ),
+            'DiffVersions': grpc.unary_unary_rpc_method_handler(
+                    servicer.DiffVersions,
+                    request_deserializer=evaltrail_dot_api_dot_v1_dot_dataset__pb2.DiffVersionsRequest.FromString,
+                    response_serializer=evaltrail_dot_api_dot_v1_dot_dataset__pb2.DiffVersionsResponse.SerializeToString,
+            ),
+            'RestoreVersion': grpc.unary_unary_rpc_method_handler(
+                    servicer.RestoreVersion,
+                    request_deserializer=evaltrail_dot_api_dot_v1_dot_dataset__pb2.RestoreVersionRequest.FromString,
+                    response_serializer=evaltrail_dot_api_dot_v1_dot_dataset__pb2.RestoreVersionResponse.SerializeToString,
+            ),
+            'SetLabel': grpc.unary_unary_rpc_method_handler(
+                    servicer.SetLabel,
+                    request_deserializer=evaltrail_dot_api_dot_v1_dot_dataset__pb2.SetLabelRequest.FromString,
+                    response_serializer=evaltrail_dot_api_dot_v1_dot_dataset__pb2.SetLabelResponse.SerializeToString,
+            ),
+            'RemoveLabel': grpc.unary_unary_rpc_method_handler(
+                    servicer.RemoveLabel,
+                    request_deserializer=evaltrail_dot_api_dot_v1_dot_dataset__pb2.RemoveLabelRequest.FromString,
+                    response_serializer=evaltrail_dot_api_dot_v1_dot_dataset__pb2.RemoveLabelResponse.SerializeToString,
+            ),
+            'ListItemHistory': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListItemHistory,
+                    request_deserializer=evaltrail_dot_api_dot_v1_dot_dataset__pb2.ListItemHistoryRequest.FromString,
+                    response_serializer=evaltrail_dot_api_dot_v1_dot_dataset__pb2.ListItemHistoryResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -294,6 +498,87 @@ class DatasetService:
             _registered_method=True)
 
     @staticmethod
+    def UpdateDataset(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/evaltrail.api.v1.DatasetService/UpdateDataset',
+            evaltrail_dot_api_dot_v1_dot_dataset__pb2.UpdateDatasetRequest.SerializeToString,
+            evaltrail_dot_api_dot_v1_dot_dataset__pb2.UpdateDatasetResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DeleteDataset(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/evaltrail.api.v1.DatasetService/DeleteDataset',
+            evaltrail_dot_api_dot_v1_dot_dataset__pb2.DeleteDatasetRequest.SerializeToString,
+            evaltrail_dot_api_dot_v1_dot_dataset__pb2.DeleteDatasetResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def UndeleteDataset(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/evaltrail.api.v1.DatasetService/UndeleteDataset',
+            evaltrail_dot_api_dot_v1_dot_dataset__pb2.UndeleteDatasetRequest.SerializeToString,
+            evaltrail_dot_api_dot_v1_dot_dataset__pb2.UndeleteDatasetResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
     def WriteItems(request,
             target,
             options=(),
@@ -310,6 +595,87 @@ class DatasetService:
             '/evaltrail.api.v1.DatasetService/WriteItems',
             evaltrail_dot_api_dot_v1_dot_dataset__pb2.WriteItemsRequest.SerializeToString,
             evaltrail_dot_api_dot_v1_dot_dataset__pb2.WriteItemsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ArchiveItems(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/evaltrail.api.v1.DatasetService/ArchiveItems',
+            evaltrail_dot_api_dot_v1_dot_dataset__pb2.ArchiveItemsRequest.SerializeToString,
+            evaltrail_dot_api_dot_v1_dot_dataset__pb2.ArchiveItemsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def UnarchiveItems(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/evaltrail.api.v1.DatasetService/UnarchiveItems',
+            evaltrail_dot_api_dot_v1_dot_dataset__pb2.UnarchiveItemsRequest.SerializeToString,
+            evaltrail_dot_api_dot_v1_dot_dataset__pb2.UnarchiveItemsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DeleteItems(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/evaltrail.api.v1.DatasetService/DeleteItems',
+            evaltrail_dot_api_dot_v1_dot_dataset__pb2.DeleteItemsRequest.SerializeToString,
+            evaltrail_dot_api_dot_v1_dot_dataset__pb2.DeleteItemsResponse.FromString,
             options,
             channel_credentials,
             insecure,
@@ -402,6 +768,33 @@ class DatasetService:
             _registered_method=True)
 
     @staticmethod
+    def ExportItems(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/evaltrail.api.v1.DatasetService/ExportItems',
+            evaltrail_dot_api_dot_v1_dot_dataset__pb2.ExportItemsRequest.SerializeToString,
+            evaltrail_dot_api_dot_v1_dot_dataset__pb2.ExportItemsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
     def ListVersions(request,
             target,
             options=(),
@@ -445,6 +838,141 @@ class DatasetService:
             '/evaltrail.api.v1.DatasetService/GetVersion',
             evaltrail_dot_api_dot_v1_dot_dataset__pb2.GetVersionRequest.SerializeToString,
             evaltrail_dot_api_dot_v1_dot_dataset__pb2.GetVersionResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DiffVersions(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/evaltrail.api.v1.DatasetService/DiffVersions',
+            evaltrail_dot_api_dot_v1_dot_dataset__pb2.DiffVersionsRequest.SerializeToString,
+            evaltrail_dot_api_dot_v1_dot_dataset__pb2.DiffVersionsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def RestoreVersion(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/evaltrail.api.v1.DatasetService/RestoreVersion',
+            evaltrail_dot_api_dot_v1_dot_dataset__pb2.RestoreVersionRequest.SerializeToString,
+            evaltrail_dot_api_dot_v1_dot_dataset__pb2.RestoreVersionResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def SetLabel(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/evaltrail.api.v1.DatasetService/SetLabel',
+            evaltrail_dot_api_dot_v1_dot_dataset__pb2.SetLabelRequest.SerializeToString,
+            evaltrail_dot_api_dot_v1_dot_dataset__pb2.SetLabelResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def RemoveLabel(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/evaltrail.api.v1.DatasetService/RemoveLabel',
+            evaltrail_dot_api_dot_v1_dot_dataset__pb2.RemoveLabelRequest.SerializeToString,
+            evaltrail_dot_api_dot_v1_dot_dataset__pb2.RemoveLabelResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListItemHistory(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/evaltrail.api.v1.DatasetService/ListItemHistory',
+            evaltrail_dot_api_dot_v1_dot_dataset__pb2.ListItemHistoryRequest.SerializeToString,
+            evaltrail_dot_api_dot_v1_dot_dataset__pb2.ListItemHistoryResponse.FromString,
             options,
             channel_credentials,
             insecure,

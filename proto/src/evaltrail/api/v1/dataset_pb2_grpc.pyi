@@ -41,18 +41,42 @@ class DatasetServiceStub:
     """Lists datasets, newest first."""
     GetDataset: _grpc.UnaryUnaryMultiCallable[_dataset_pb2.GetDatasetRequest, _dataset_pb2.GetDatasetResponse]
     """Reads one dataset."""
+    UpdateDataset: _grpc.UnaryUnaryMultiCallable[_dataset_pb2.UpdateDatasetRequest, _dataset_pb2.UpdateDatasetResponse]
+    """Changes the fields given. A schema that active items would break is refused."""
+    DeleteDataset: _grpc.UnaryUnaryMultiCallable[_dataset_pb2.DeleteDatasetRequest, _dataset_pb2.DeleteDatasetResponse]
+    """Hides a dataset and frees its name. Its experiments stay."""
+    UndeleteDataset: _grpc.UnaryUnaryMultiCallable[_dataset_pb2.UndeleteDatasetRequest, _dataset_pb2.UndeleteDatasetResponse]
+    """Brings a deleted dataset back, if its name is free."""
     WriteItems: _grpc.UnaryUnaryMultiCallable[_dataset_pb2.WriteItemsRequest, _dataset_pb2.WriteItemsResponse]
     """Adds and edits items, all or nothing."""
+    ArchiveItems: _grpc.UnaryUnaryMultiCallable[_dataset_pb2.ArchiveItemsRequest, _dataset_pb2.ArchiveItemsResponse]
+    """Keeps items, but leaves them out of lists and runs."""
+    UnarchiveItems: _grpc.UnaryUnaryMultiCallable[_dataset_pb2.UnarchiveItemsRequest, _dataset_pb2.UnarchiveItemsResponse]
+    """Makes archived items active again."""
+    DeleteItems: _grpc.UnaryUnaryMultiCallable[_dataset_pb2.DeleteItemsRequest, _dataset_pb2.DeleteItemsResponse]
+    """Leaves items out of later versions. Earlier versions keep them."""
     ListItems: _grpc.UnaryUnaryMultiCallable[_dataset_pb2.ListItemsRequest, _dataset_pb2.ListItemsResponse]
     """Lists the items of one version, in the order they were added."""
     ImportItems: _grpc.StreamUnaryMultiCallable[_dataset_pb2.ImportItemsRequest, _dataset_pb2.ImportItemsResponse]
     """Imports a file as one version. Good rows go in, and bad ones are reported by line."""
     ImportDataset: _grpc.StreamUnaryMultiCallable[_dataset_pb2.ImportDatasetRequest, _dataset_pb2.ImportDatasetResponse]
     """Imports a file into the dataset with the given name, which is made if the import succeeds."""
+    ExportItems: _grpc.UnaryStreamMultiCallable[_dataset_pb2.ExportItemsRequest, _dataset_pb2.ExportItemsResponse]
+    """Streams a whole version as a file. Importing that file gives the same items."""
     ListVersions: _grpc.UnaryUnaryMultiCallable[_dataset_pb2.ListVersionsRequest, _dataset_pb2.ListVersionsResponse]
     """Lists versions, newest first."""
     GetVersion: _grpc.UnaryUnaryMultiCallable[_dataset_pb2.GetVersionRequest, _dataset_pb2.GetVersionResponse]
     """Reads one version."""
+    DiffVersions: _grpc.UnaryUnaryMultiCallable[_dataset_pb2.DiffVersionsRequest, _dataset_pb2.DiffVersionsResponse]
+    """Lists how the active items of two versions differ."""
+    RestoreVersion: _grpc.UnaryUnaryMultiCallable[_dataset_pb2.RestoreVersionRequest, _dataset_pb2.RestoreVersionResponse]
+    """Makes a new version with the items of an earlier one."""
+    SetLabel: _grpc.UnaryUnaryMultiCallable[_dataset_pb2.SetLabelRequest, _dataset_pb2.SetLabelResponse]
+    """Points a label at a version."""
+    RemoveLabel: _grpc.UnaryUnaryMultiCallable[_dataset_pb2.RemoveLabelRequest, _dataset_pb2.RemoveLabelResponse]
+    """Removes a label."""
+    ListItemHistory: _grpc.UnaryUnaryMultiCallable[_dataset_pb2.ListItemHistoryRequest, _dataset_pb2.ListItemHistoryResponse]
+    """Lists what has happened to one item, newest first."""
 
 @_typing.type_check_only
 class DatasetServiceAsyncStub(DatasetServiceStub):
@@ -67,18 +91,42 @@ class DatasetServiceAsyncStub(DatasetServiceStub):
     """Lists datasets, newest first."""
     GetDataset: _aio.UnaryUnaryMultiCallable[_dataset_pb2.GetDatasetRequest, _dataset_pb2.GetDatasetResponse]  # type: ignore[assignment]
     """Reads one dataset."""
+    UpdateDataset: _aio.UnaryUnaryMultiCallable[_dataset_pb2.UpdateDatasetRequest, _dataset_pb2.UpdateDatasetResponse]  # type: ignore[assignment]
+    """Changes the fields given. A schema that active items would break is refused."""
+    DeleteDataset: _aio.UnaryUnaryMultiCallable[_dataset_pb2.DeleteDatasetRequest, _dataset_pb2.DeleteDatasetResponse]  # type: ignore[assignment]
+    """Hides a dataset and frees its name. Its experiments stay."""
+    UndeleteDataset: _aio.UnaryUnaryMultiCallable[_dataset_pb2.UndeleteDatasetRequest, _dataset_pb2.UndeleteDatasetResponse]  # type: ignore[assignment]
+    """Brings a deleted dataset back, if its name is free."""
     WriteItems: _aio.UnaryUnaryMultiCallable[_dataset_pb2.WriteItemsRequest, _dataset_pb2.WriteItemsResponse]  # type: ignore[assignment]
     """Adds and edits items, all or nothing."""
+    ArchiveItems: _aio.UnaryUnaryMultiCallable[_dataset_pb2.ArchiveItemsRequest, _dataset_pb2.ArchiveItemsResponse]  # type: ignore[assignment]
+    """Keeps items, but leaves them out of lists and runs."""
+    UnarchiveItems: _aio.UnaryUnaryMultiCallable[_dataset_pb2.UnarchiveItemsRequest, _dataset_pb2.UnarchiveItemsResponse]  # type: ignore[assignment]
+    """Makes archived items active again."""
+    DeleteItems: _aio.UnaryUnaryMultiCallable[_dataset_pb2.DeleteItemsRequest, _dataset_pb2.DeleteItemsResponse]  # type: ignore[assignment]
+    """Leaves items out of later versions. Earlier versions keep them."""
     ListItems: _aio.UnaryUnaryMultiCallable[_dataset_pb2.ListItemsRequest, _dataset_pb2.ListItemsResponse]  # type: ignore[assignment]
     """Lists the items of one version, in the order they were added."""
     ImportItems: _aio.StreamUnaryMultiCallable[_dataset_pb2.ImportItemsRequest, _dataset_pb2.ImportItemsResponse]  # type: ignore[assignment]
     """Imports a file as one version. Good rows go in, and bad ones are reported by line."""
     ImportDataset: _aio.StreamUnaryMultiCallable[_dataset_pb2.ImportDatasetRequest, _dataset_pb2.ImportDatasetResponse]  # type: ignore[assignment]
     """Imports a file into the dataset with the given name, which is made if the import succeeds."""
+    ExportItems: _aio.UnaryStreamMultiCallable[_dataset_pb2.ExportItemsRequest, _dataset_pb2.ExportItemsResponse]  # type: ignore[assignment]
+    """Streams a whole version as a file. Importing that file gives the same items."""
     ListVersions: _aio.UnaryUnaryMultiCallable[_dataset_pb2.ListVersionsRequest, _dataset_pb2.ListVersionsResponse]  # type: ignore[assignment]
     """Lists versions, newest first."""
     GetVersion: _aio.UnaryUnaryMultiCallable[_dataset_pb2.GetVersionRequest, _dataset_pb2.GetVersionResponse]  # type: ignore[assignment]
     """Reads one version."""
+    DiffVersions: _aio.UnaryUnaryMultiCallable[_dataset_pb2.DiffVersionsRequest, _dataset_pb2.DiffVersionsResponse]  # type: ignore[assignment]
+    """Lists how the active items of two versions differ."""
+    RestoreVersion: _aio.UnaryUnaryMultiCallable[_dataset_pb2.RestoreVersionRequest, _dataset_pb2.RestoreVersionResponse]  # type: ignore[assignment]
+    """Makes a new version with the items of an earlier one."""
+    SetLabel: _aio.UnaryUnaryMultiCallable[_dataset_pb2.SetLabelRequest, _dataset_pb2.SetLabelResponse]  # type: ignore[assignment]
+    """Points a label at a version."""
+    RemoveLabel: _aio.UnaryUnaryMultiCallable[_dataset_pb2.RemoveLabelRequest, _dataset_pb2.RemoveLabelResponse]  # type: ignore[assignment]
+    """Removes a label."""
+    ListItemHistory: _aio.UnaryUnaryMultiCallable[_dataset_pb2.ListItemHistoryRequest, _dataset_pb2.ListItemHistoryResponse]  # type: ignore[assignment]
+    """Lists what has happened to one item, newest first."""
 
 class DatasetServiceServicer(metaclass=_abc_1.ABCMeta):
     """Datasets: versioned collections of test cases. A new dataset is at version 0. Each request that
@@ -110,12 +158,60 @@ class DatasetServiceServicer(metaclass=_abc_1.ABCMeta):
         """Reads one dataset."""
 
     @_abc_1.abstractmethod
+    def UpdateDataset(
+        self,
+        request: _dataset_pb2.UpdateDatasetRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_dataset_pb2.UpdateDatasetResponse, _abc.Awaitable[_dataset_pb2.UpdateDatasetResponse]]:
+        """Changes the fields given. A schema that active items would break is refused."""
+
+    @_abc_1.abstractmethod
+    def DeleteDataset(
+        self,
+        request: _dataset_pb2.DeleteDatasetRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_dataset_pb2.DeleteDatasetResponse, _abc.Awaitable[_dataset_pb2.DeleteDatasetResponse]]:
+        """Hides a dataset and frees its name. Its experiments stay."""
+
+    @_abc_1.abstractmethod
+    def UndeleteDataset(
+        self,
+        request: _dataset_pb2.UndeleteDatasetRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_dataset_pb2.UndeleteDatasetResponse, _abc.Awaitable[_dataset_pb2.UndeleteDatasetResponse]]:
+        """Brings a deleted dataset back, if its name is free."""
+
+    @_abc_1.abstractmethod
     def WriteItems(
         self,
         request: _dataset_pb2.WriteItemsRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_dataset_pb2.WriteItemsResponse, _abc.Awaitable[_dataset_pb2.WriteItemsResponse]]:
         """Adds and edits items, all or nothing."""
+
+    @_abc_1.abstractmethod
+    def ArchiveItems(
+        self,
+        request: _dataset_pb2.ArchiveItemsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_dataset_pb2.ArchiveItemsResponse, _abc.Awaitable[_dataset_pb2.ArchiveItemsResponse]]:
+        """Keeps items, but leaves them out of lists and runs."""
+
+    @_abc_1.abstractmethod
+    def UnarchiveItems(
+        self,
+        request: _dataset_pb2.UnarchiveItemsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_dataset_pb2.UnarchiveItemsResponse, _abc.Awaitable[_dataset_pb2.UnarchiveItemsResponse]]:
+        """Makes archived items active again."""
+
+    @_abc_1.abstractmethod
+    def DeleteItems(
+        self,
+        request: _dataset_pb2.DeleteItemsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_dataset_pb2.DeleteItemsResponse, _abc.Awaitable[_dataset_pb2.DeleteItemsResponse]]:
+        """Leaves items out of later versions. Earlier versions keep them."""
 
     @_abc_1.abstractmethod
     def ListItems(
@@ -142,6 +238,14 @@ class DatasetServiceServicer(metaclass=_abc_1.ABCMeta):
         """Imports a file into the dataset with the given name, which is made if the import succeeds."""
 
     @_abc_1.abstractmethod
+    def ExportItems(
+        self,
+        request: _dataset_pb2.ExportItemsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_abc.Iterator[_dataset_pb2.ExportItemsResponse], _abc.AsyncIterator[_dataset_pb2.ExportItemsResponse]]:
+        """Streams a whole version as a file. Importing that file gives the same items."""
+
+    @_abc_1.abstractmethod
     def ListVersions(
         self,
         request: _dataset_pb2.ListVersionsRequest,
@@ -156,5 +260,45 @@ class DatasetServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_dataset_pb2.GetVersionResponse, _abc.Awaitable[_dataset_pb2.GetVersionResponse]]:
         """Reads one version."""
+
+    @_abc_1.abstractmethod
+    def DiffVersions(
+        self,
+        request: _dataset_pb2.DiffVersionsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_dataset_pb2.DiffVersionsResponse, _abc.Awaitable[_dataset_pb2.DiffVersionsResponse]]:
+        """Lists how the active items of two versions differ."""
+
+    @_abc_1.abstractmethod
+    def RestoreVersion(
+        self,
+        request: _dataset_pb2.RestoreVersionRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_dataset_pb2.RestoreVersionResponse, _abc.Awaitable[_dataset_pb2.RestoreVersionResponse]]:
+        """Makes a new version with the items of an earlier one."""
+
+    @_abc_1.abstractmethod
+    def SetLabel(
+        self,
+        request: _dataset_pb2.SetLabelRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_dataset_pb2.SetLabelResponse, _abc.Awaitable[_dataset_pb2.SetLabelResponse]]:
+        """Points a label at a version."""
+
+    @_abc_1.abstractmethod
+    def RemoveLabel(
+        self,
+        request: _dataset_pb2.RemoveLabelRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_dataset_pb2.RemoveLabelResponse, _abc.Awaitable[_dataset_pb2.RemoveLabelResponse]]:
+        """Removes a label."""
+
+    @_abc_1.abstractmethod
+    def ListItemHistory(
+        self,
+        request: _dataset_pb2.ListItemHistoryRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_dataset_pb2.ListItemHistoryResponse, _abc.Awaitable[_dataset_pb2.ListItemHistoryResponse]]:
+        """Lists what has happened to one item, newest first."""
 
 def add_DatasetServiceServicer_to_server(servicer: DatasetServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

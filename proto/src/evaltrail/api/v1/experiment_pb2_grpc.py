@@ -50,6 +50,11 @@ class ExperimentServiceStub:
                 request_serializer=evaltrail_dot_api_dot_v1_dot_experiment__pb2.GetExperimentRequest.SerializeToString,
                 response_deserializer=evaltrail_dot_api_dot_v1_dot_experiment__pb2.GetExperimentResponse.FromString,
                 _registered_method=True)
+        self.CountExperiments = channel.unary_unary(
+                '/evaltrail.api.v1.ExperimentService/CountExperiments',
+                request_serializer=evaltrail_dot_api_dot_v1_dot_experiment__pb2.CountExperimentsRequest.SerializeToString,
+                response_deserializer=evaltrail_dot_api_dot_v1_dot_experiment__pb2.CountExperimentsResponse.FromString,
+                _registered_method=True)
         self.WriteRows = channel.unary_unary(
                 '/evaltrail.api.v1.ExperimentService/WriteRows',
                 request_serializer=evaltrail_dot_api_dot_v1_dot_experiment__pb2.WriteRowsRequest.SerializeToString,
@@ -87,6 +92,13 @@ class ExperimentServiceServicer:
 
     def GetExperiment(self, request, context):
         """Reads one experiment.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def CountExperiments(self, request, context):
+        """Counts the experiments on each of some datasets, for the dataset service.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -130,6 +142,11 @@ def add_ExperimentServiceServicer_to_server(servicer, server):
                     servicer.GetExperiment,
                     request_deserializer=evaltrail_dot_api_dot_v1_dot_experiment__pb2.GetExperimentRequest.FromString,
                     response_serializer=evaltrail_dot_api_dot_v1_dot_experiment__pb2.GetExperimentResponse.SerializeToString,
+            ),
+            'CountExperiments': grpc.unary_unary_rpc_method_handler(
+                    servicer.CountExperiments,
+                    request_deserializer=evaltrail_dot_api_dot_v1_dot_experiment__pb2.CountExperimentsRequest.FromString,
+                    response_serializer=evaltrail_dot_api_dot_v1_dot_experiment__pb2.CountExperimentsResponse.SerializeToString,
             ),
             'WriteRows': grpc.unary_unary_rpc_method_handler(
                     servicer.WriteRows,
@@ -229,6 +246,33 @@ class ExperimentService:
             '/evaltrail.api.v1.ExperimentService/GetExperiment',
             evaltrail_dot_api_dot_v1_dot_experiment__pb2.GetExperimentRequest.SerializeToString,
             evaltrail_dot_api_dot_v1_dot_experiment__pb2.GetExperimentResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def CountExperiments(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/evaltrail.api.v1.ExperimentService/CountExperiments',
+            evaltrail_dot_api_dot_v1_dot_experiment__pb2.CountExperimentsRequest.SerializeToString,
+            evaltrail_dot_api_dot_v1_dot_experiment__pb2.CountExperimentsResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -39,6 +39,8 @@ class ExperimentServiceStub:
     """Lists experiments, newest first."""
     GetExperiment: _grpc.UnaryUnaryMultiCallable[_experiment_pb2.GetExperimentRequest, _experiment_pb2.GetExperimentResponse]
     """Reads one experiment."""
+    CountExperiments: _grpc.UnaryUnaryMultiCallable[_experiment_pb2.CountExperimentsRequest, _experiment_pb2.CountExperimentsResponse]
+    """Counts the experiments on each of some datasets, for the dataset service."""
     WriteRows: _grpc.UnaryUnaryMultiCallable[_experiment_pb2.WriteRowsRequest, _experiment_pb2.WriteRowsResponse]
     """Adds and updates rows, all or nothing."""
     ListRows: _grpc.UnaryUnaryMultiCallable[_experiment_pb2.ListRowsRequest, _experiment_pb2.ListRowsResponse]
@@ -57,6 +59,8 @@ class ExperimentServiceAsyncStub(ExperimentServiceStub):
     """Lists experiments, newest first."""
     GetExperiment: _aio.UnaryUnaryMultiCallable[_experiment_pb2.GetExperimentRequest, _experiment_pb2.GetExperimentResponse]  # type: ignore[assignment]
     """Reads one experiment."""
+    CountExperiments: _aio.UnaryUnaryMultiCallable[_experiment_pb2.CountExperimentsRequest, _experiment_pb2.CountExperimentsResponse]  # type: ignore[assignment]
+    """Counts the experiments on each of some datasets, for the dataset service."""
     WriteRows: _aio.UnaryUnaryMultiCallable[_experiment_pb2.WriteRowsRequest, _experiment_pb2.WriteRowsResponse]  # type: ignore[assignment]
     """Adds and updates rows, all or nothing."""
     ListRows: _aio.UnaryUnaryMultiCallable[_experiment_pb2.ListRowsRequest, _experiment_pb2.ListRowsResponse]  # type: ignore[assignment]
@@ -90,6 +94,14 @@ class ExperimentServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_experiment_pb2.GetExperimentResponse, _abc.Awaitable[_experiment_pb2.GetExperimentResponse]]:
         """Reads one experiment."""
+
+    @_abc_1.abstractmethod
+    def CountExperiments(
+        self,
+        request: _experiment_pb2.CountExperimentsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_experiment_pb2.CountExperimentsResponse, _abc.Awaitable[_experiment_pb2.CountExperimentsResponse]]:
+        """Counts the experiments on each of some datasets, for the dataset service."""
 
     @_abc_1.abstractmethod
     def WriteRows(

@@ -244,7 +244,7 @@ class StartRunRequest(_message.Message):
     SAMPLE_FIELD_NUMBER: _builtins.int
     dataset_id: _builtins.str
     dataset_version: _builtins.str
-    """A number or an RFC 3339 time. Default: the newest. Later edits do not reach the run."""
+    """A number, a label or an RFC 3339 time. Default: the newest. It is pinned at the start."""
     name: _builtins.str
     """Default: the dataset's name and the run's number. A taken name gets a number added."""
     connection_id: _builtins.str

@@ -5,14 +5,11 @@ from collections.abc import Callable, Sequence
 from typing import Annotated, Any, TypeVar
 
 import msgspec
-from asyncpg import Record
 
 from evaltrail.core.errors import Invalid
-from evaltrail.core.limits import MEGABYTE
 
 PAGE_SIZE_DEFAULT = 100
 PAGE_SIZE_MAX = 10_000
-PAGE_BYTES_MAX = 32 * MEGABYTE
 
 Int32 = Annotated[int, msgspec.Meta(ge=0, lt=1 << 31)]
 Int64 = Annotated[int, msgspec.Meta(ge=0, lt=1 << 62)]
@@ -42,18 +39,19 @@ def read_cursor(cursor: str, shape: type[T]) -> T | None:
         raise Invalid('"cursor" is not one that this list gave; start again without it') from None
 
 
+def _write_cursor(place: Any) -> str:
+    return base64.urlsafe_b64encode(msgspec.msgpack.encode(place)).decode().rstrip("=")
+
+
+def cursor_at(*place: int | None) -> str | None:
+    """The place ends with a position, which is None at the end of the list."""
+    return None if place[-1] is None else _write_cursor(place)
+
+
 def page(
     found: Sequence[T], size: int, place: Callable[[T], Any]
 ) -> tuple[Sequence[T], str | None]:
     """Split what a query for `size + 1` found into the page and the cursor of the next."""
     if len(found) <= size:
         return found, None
-    cursor = base64.urlsafe_b64encode(msgspec.msgpack.encode(place(found[size - 1])))
-    return found[:size], cursor.decode().rstrip("=")
-
-
-def size_within_budget(found: Sequence[Record], size: int) -> int:
-    """The page size, for a query that stops at the record whose `bytes_through` is too many."""
-    if len(found) > 1 and found[-1]["bytes_through"] >= PAGE_BYTES_MAX:
-        return min(size, len(found) - 1)
-    return size
+    return found[:size], _write_cursor(place(found[size - 1]))

@@ -3,15 +3,25 @@
 from evaltrail.api.v1 import dataset_pb2
 from evaltrail.core.process import Process
 from evaltrail.dataset.catalog.projection import CATALOG
+from evaltrail.dataset.catalog.reading import Uses
 from evaltrail.dataset.catalog.service import CatalogService
+from evaltrail.dataset.history.service import HistoryService
 from evaltrail.dataset.imports.service import ImportService
-from evaltrail.dataset.items.projection import DATASET
 from evaltrail.dataset.items.service import ItemService
+from evaltrail.dataset.projection import DATASET
+from evaltrail.dataset.schemas.checking import SchemaChecker
 
 
 async def assemble(process: Process) -> None:
     store = await process.open_store([CATALOG, DATASET], migrations=[str(__package__)])
-    catalog = CatalogService(store)
+    checker = SchemaChecker()
+    process.closing.push_async_callback(checker.close)
+    catalog = CatalogService(store, checker, Uses(process.peers, process.own_call))
     process.server.add(
-        dataset_pb2, "DatasetService", catalog, ItemService(store), ImportService(store, catalog)
+        dataset_pb2,
+        "DatasetService",
+        catalog,
+        ItemService(store, checker),
+        HistoryService(store, checker),
+        ImportService(store, checker, catalog),
     )

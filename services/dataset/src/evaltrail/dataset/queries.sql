@@ -1,29 +1,72 @@
 -- name: add_dataset
-INSERT INTO datasets (id, project_id, name, description, metadata, created_at)
-VALUES ($1, $2, $3, $4, $5, $6);
+INSERT INTO datasets (id, project_id, name, description, metadata, input_schema,
+                      expected_output_schema, created_at)
+VALUES ($1, $2, $3, $4, $5, $6, $7, $8);
+
+-- name: update_dataset
+UPDATE datasets SET name = $2, description = $3, metadata = $4 WHERE id = $1;
+
+-- name: set_deleted_at
+UPDATE datasets SET deleted_at = $2 WHERE id = $1;
 
 -- name: forget_catalog
 DELETE FROM datasets WHERE project_id = $1;
 
 -- name: find_dataset
-SELECT id, project_id, name, created_at FROM datasets WHERE id = $1;
+SELECT id, project_id, name, created_at, deleted_at FROM datasets WHERE id = $1;
 
 -- name: find_named_dataset
-SELECT id FROM datasets WHERE name = $2 AND project_id = $1;
+SELECT id FROM datasets WHERE name = $2 AND project_id = $1 AND deleted_at IS NULL;
 
 -- name: list_datasets
-SELECT id, project_id, name, description, metadata, created_at, newest.version, newest.item_count
+SELECT id, project_id, name, description, metadata, created_at, newest.version, newest.item_count,
+       coalesce(schemas.input_schema, datasets.input_schema) AS input_schema,
+       coalesce(schemas.expected_output_schema, datasets.expected_output_schema)
+           AS expected_output_schema
   FROM datasets
+  LEFT JOIN schemas ON dataset_id = id
   LEFT JOIN LATERAL (
        SELECT version, item_count FROM versions
         WHERE dataset_id = datasets.id ORDER BY version DESC LIMIT 1
        ) AS newest ON true
- WHERE ($1::text IS NULL OR id = $1)
+ WHERE ($1::text IS NULL AND deleted_at IS NULL OR id = $1)
    AND ($2::text IS NULL OR project_id = $2)
    AND ($3::text = '' OR name = $3)
    AND ($4::timestamptz IS NULL OR (created_at, id) < ($4, $5))
  ORDER BY created_at DESC, id DESC
  LIMIT $6;
+
+-- name: forget_dataset
+WITH version AS (DELETE FROM versions WHERE dataset_id = $1),
+     schema AS (DELETE FROM schemas WHERE dataset_id = $1),
+     label AS (DELETE FROM labels WHERE dataset_id = $1)
+DELETE FROM items WHERE dataset_id = $1;
+
+-- name: read_state
+-- What a command on items needs to know.
+SELECT coalesce(newest.version, 0), coalesce(newest.item_count, 0),
+       coalesce(schemas.input_schema, datasets.input_schema),
+       coalesce(schemas.expected_output_schema, datasets.expected_output_schema)
+  FROM datasets
+  LEFT JOIN schemas ON dataset_id = id
+  LEFT JOIN LATERAL (
+       SELECT version, item_count FROM versions WHERE dataset_id = $1 ORDER BY version DESC LIMIT 1
+       ) AS newest ON true
+ WHERE id = $1;
+
+-- name: set_schemas
+INSERT INTO schemas (dataset_id, input_schema, expected_output_schema) VALUES ($1, $2, $3)
+    ON CONFLICT (dataset_id) DO UPDATE SET input_schema = $2, expected_output_schema = $3;
+
+-- name: set_label
+INSERT INTO labels (dataset_id, label, version) VALUES ($1, $2, $3)
+    ON CONFLICT (dataset_id, label) DO UPDATE SET version = $3;
+
+-- name: remove_label
+DELETE FROM labels WHERE dataset_id = $1 AND label = $2;
+
+-- name: list_labels
+SELECT label, version FROM labels WHERE dataset_id = $1 ORDER BY label;
 
 -- name: add_version
 INSERT INTO versions (dataset_id, version, created_at, actor_id, actor_name, message, item_count,
@@ -39,45 +82,123 @@ SELECT version, created_at, actor_id, actor_name, message, item_count, added, ch
  ORDER BY version DESC
  LIMIT $4;
 
--- name: forget_dataset
-WITH version AS (DELETE FROM versions WHERE dataset_id = $1)
-DELETE FROM items WHERE dataset_id = $1;
-
 -- name: end_items
 UPDATE items SET until_version = $3
  WHERE dataset_id || id = ANY (ARRAY(SELECT $1::text || unnest($2::text[])))
    AND until_version = 2147483647
 RETURNING id, position, created_at;
 
+-- name: set_status
+WITH ended AS (
+    UPDATE items SET until_version = $3
+     WHERE dataset_id || id = ANY (ARRAY(SELECT $1::text || unnest($2::text[])))
+       AND until_version = 2147483647
+    RETURNING *
+)
+INSERT INTO items (since_version, updated_at, status, position, created_at, dataset_id, id, input,
+                   expected_output, metadata, tags, source_trace_id, source_span_id)
+SELECT $3, $4, $5, position, created_at, dataset_id, id, input, expected_output, metadata, tags,
+       source_trace_id, source_span_id
+  FROM ended;
+
+-- name: restore_items
+-- Version $3 gets the states of version $2. Those that both have are left alone.
+WITH ended AS (
+    UPDATE items SET until_version = $3
+     WHERE dataset_id = $1 AND since_version > $2 AND until_version = 2147483647
+)
+INSERT INTO items (since_version, updated_at, status, position, created_at, dataset_id, id, input,
+                   expected_output, metadata, tags, source_trace_id, source_span_id)
+SELECT $3, $4, status, position, created_at, dataset_id, id, input, expected_output, metadata, tags,
+       source_trace_id, source_span_id
+  FROM items
+ WHERE dataset_id = $1 AND since_version <= $2 AND until_version > $2 AND until_version < $3;
+
 -- name: find_items
 -- The present state of the items with these ids.
-SELECT id, input, expected_output, metadata, tags, source_trace_id, source_span_id, status,
-       created_at, updated_at
+SELECT id, input, expected_output, metadata, tags, source_trace_id, source_span_id, status
   FROM items
  WHERE dataset_id || id = ANY (ARRAY(SELECT $1::text || unnest($2::text[])))
    AND until_version = 2147483647;
 
 -- name: list_items
--- Pages by key, so a deep page costs the same as the first. It stops at the item that takes the
--- page past $8 bytes. Status 0 is any status.
-SELECT * FROM (
-    SELECT *, sum(bytes) OVER (ORDER BY position ROWS UNBOUNDED PRECEDING) AS bytes_through FROM (
-        SELECT id, input, expected_output, metadata, tags, source_trace_id, source_span_id, status,
-               created_at, updated_at, position,
-               octet_length(input) + octet_length(expected_output) + octet_length(metadata) AS bytes
-          FROM items
-         WHERE dataset_id = $1 AND position > $3 AND since_version <= $2 AND until_version > $2
-           AND $4::smallint IN (0, status)
-           AND ($5::bigint[] IS NULL OR position = ANY ($5))
-         ORDER BY position OFFSET $6 LIMIT $7
-    ) AS page
-) AS sized
- WHERE bytes_through - bytes < $8;
+-- Pages by key, so a deep page costs the same as the first. Status 0 is any status.
+SELECT id, input, expected_output, metadata, tags, source_trace_id, source_span_id, status,
+       created_at, updated_at, position,
+       octet_length(input) + octet_length(expected_output) + octet_length(metadata) AS bytes
+  FROM items
+ WHERE dataset_id = $1 AND position > $7 AND since_version <= $2 AND until_version > $2
+   AND $3::smallint IN (0, status)
+   AND ($4::text[] IS NULL OR tags @> $4)
+   AND ($5::text[] IS NULL
+        OR lower(concat(id, input, expected_output, metadata, tags) COLLATE "C") LIKE ALL ($5))
+   AND ($6::bigint[] IS NULL OR position = ANY ($6))
+ ORDER BY position LIMIT $8;
 
 -- name: sample_positions
 SELECT ARRAY(
     SELECT position FROM items
      WHERE dataset_id = $1 AND since_version <= $2 AND until_version > $2 AND status = $3
-     ORDER BY sha256(int8send($4) || int8send(position))
-     LIMIT $5
+       AND ($4::text[] IS NULL OR tags @> $4)
+     ORDER BY sha256(int8send($5) || int8send(position))
+     LIMIT $6
 );
+
+-- name: skip_items
+-- The position of the last of the first $6 items. Null if there are fewer.
+SELECT position FROM items
+ WHERE dataset_id = $1 AND since_version <= $2 AND until_version > $2 AND status = $3
+   AND ($4::text[] IS NULL OR tags @> $4)
+   AND ($5::bigint[] IS NULL OR position = ANY ($5))
+ ORDER BY position OFFSET $6::bigint - 1 LIMIT 1;
+
+-- name: differences
+-- From version $2 to $3, among items of status $4 (0 is any). A state that only one version has
+-- is looked up by id in the other. A change is listed once, from its state in $3.
+SELECT own.id, own.input, own.expected_output, own.metadata, own.tags, own.source_trace_id,
+       own.source_span_id, own.status, own.created_at, own.updated_at,
+       other.id, other.input, other.expected_output, other.metadata, other.tags,
+       other.source_trace_id, other.source_span_id, other.status, other.created_at, other.updated_at,
+       own.position, side.is_after, other.id IS NOT NULL AS is_in_both,
+       octet_length(own.input) + octet_length(own.expected_output) + octet_length(own.metadata)
+       + coalesce(octet_length(other.input) + octet_length(other.expected_output)
+                  + octet_length(other.metadata), 0) AS bytes
+  FROM items AS own
+ CROSS JOIN LATERAL (SELECT own.since_version <= $3 AND own.until_version > $3 AS is_after) AS side
+  LEFT JOIN LATERAL (
+       SELECT * FROM items
+        WHERE dataset_id || id = $1 || own.id
+          AND until_version > CASE WHEN side.is_after THEN $2 ELSE $3 END
+        ORDER BY until_version LIMIT 1
+       ) AS other
+       ON other.since_version <= CASE WHEN side.is_after THEN $2 ELSE $3 END
+          AND $4::smallint IN (0, other.status)
+ WHERE own.dataset_id = $1 AND own.position > $5 AND $4 IN (0, own.status)
+   AND side.is_after <> (own.since_version <= $2 AND own.until_version > $2)
+   AND (other.id IS NULL OR side.is_after AND
+        (own.input, own.expected_output, own.metadata, coalesce(own.tags, '{}'),
+         own.source_trace_id, own.source_span_id, own.status) IS DISTINCT FROM
+        (other.input, other.expected_output, other.metadata, coalesce(other.tags, '{}'),
+         other.source_trace_id, other.source_span_id, other.status))
+ ORDER BY own.position LIMIT $6;
+
+-- name: item_history
+-- Each version that began or ended a state of the item. Positions rise as versions fall.
+SELECT state.id, state.input, state.expected_output, state.metadata, state.tags,
+       state.source_trace_id, state.source_span_id, state.status, state.created_at, state.updated_at,
+       (SELECT status FROM items WHERE dataset_id || id = $1 || $2 AND until_version = version)
+           AS earlier_status,
+       version, versions.created_at AS changed_at, actor_id, actor_name, message,
+       2147483647 - version AS position,
+       coalesce(octet_length(state.input) + octet_length(state.expected_output)
+                + octet_length(state.metadata), 0) AS bytes
+  FROM versions
+  LEFT JOIN LATERAL (
+       SELECT * FROM items WHERE dataset_id || id = $1 || $2 AND until_version > version
+        ORDER BY until_version LIMIT 1
+       ) AS state ON state.since_version = version
+ WHERE versions.dataset_id = $1 AND version < 2147483647 - $3::bigint
+   AND version = ANY (ARRAY(
+       SELECT unnest(ARRAY[since_version, until_version]) FROM items
+        WHERE dataset_id || id = $1::text || $2::text))
+ ORDER BY version DESC LIMIT $4;

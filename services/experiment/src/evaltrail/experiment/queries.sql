@@ -41,6 +41,11 @@ SELECT count(*) FROM experiments
    AND ($3::text = '' OR name = $3)
    AND ($4::smallint = 0 OR source = $4);
 
+-- name: count_by_dataset
+SELECT dataset_id, count(*), max(created_at) FROM experiments
+ WHERE dataset_id = ANY ($1::text[])
+ GROUP BY dataset_id;
+
 -- name: choose_base
 SELECT details, coalesce(
            base_experiment_id,
@@ -80,20 +85,14 @@ RETURNING id, input, output, expected, error, scores, metrics, metadata, tags, t
 SELECT id FROM rows WHERE experiment_id || id = ANY (ARRAY(SELECT $1::text || unnest($2::text[])));
 
 -- name: list_rows
--- Pages by key, so a deep page costs the same as the first. It stops at the row that takes the
--- page past $4 bytes.
-SELECT * FROM (
-    SELECT *, sum(bytes) OVER (ORDER BY position ROWS UNBOUNDED PRECEDING) AS bytes_through FROM (
-        SELECT id, input, output, expected, error, scores, metrics, metadata, tags, trace_id,
-               span_id, dataset_item_id, position,
-               octet_length(input) + octet_length(output) + octet_length(expected)
-               + octet_length(error) + octet_length(metadata) + octet_length(scores) AS bytes
-          FROM rows
-         WHERE experiment_id = $1 AND position > $2
-         ORDER BY position LIMIT $3
-    ) AS page
-) AS sized
- WHERE bytes_through - bytes < $4;
+-- Pages by key, so a deep page costs the same as the first.
+SELECT id, input, output, expected, error, scores, metrics, metadata, tags, trace_id, span_id,
+       dataset_item_id, position,
+       octet_length(input) + octet_length(output) + octet_length(expected) + octet_length(error)
+       + octet_length(metadata) + octet_length(scores) AS bytes
+  FROM rows
+ WHERE experiment_id = $1 AND position > $2
+ ORDER BY position LIMIT $3;
 
 -- name: read_measures
 -- Whole columns as three values, which is many times faster than a record for each row.

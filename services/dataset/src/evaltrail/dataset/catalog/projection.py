@@ -10,9 +10,9 @@ from evaltrail.events.v1 import dataset_pb2 as events
 
 
 async def apply(db: Db, change: Change) -> None:
+    details = Dataset.FromString(change.details)
     match change.event:
         case events.DatasetCreated(dataset_id=dataset_id, name=name):
-            details = Dataset.FromString(change.details)
             await db.execute(
                 SQL["add_dataset"],
                 dataset_id,
@@ -20,8 +20,18 @@ async def apply(db: Db, change: Change) -> None:
                 name,
                 details.description,
                 details.metadata,
+                details.input_schema,
+                details.expected_output_schema,
                 change.time,
             )
+        case events.DatasetUpdated(dataset_id=dataset_id, name=name):
+            await db.execute(
+                SQL["update_dataset"], dataset_id, name, details.description, details.metadata
+            )
+        case events.DatasetDeleted(dataset_id=dataset_id):
+            await db.execute(SQL["set_deleted_at"], dataset_id, change.time)
+        case events.DatasetUndeleted(dataset_id=dataset_id):
+            await db.execute(SQL["set_deleted_at"], dataset_id, None)
         case event:
             raise unknown_event(event)
 
@@ -30,6 +40,12 @@ def describe(event: Message) -> str:
     match event:
         case events.DatasetCreated(name=name):
             return f'Created dataset "{name}"'
+        case events.DatasetUpdated(name=name):
+            return f'Changed the name, description or metadata of "{name}"'
+        case events.DatasetDeleted(name=name):
+            return f'Deleted dataset "{name}"'
+        case events.DatasetUndeleted(name=name):
+            return f'Brought back dataset "{name}"'
     raise unknown_event(event)
 
 

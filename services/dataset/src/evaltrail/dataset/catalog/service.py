@@ -1,66 +1,76 @@
-"""The RPCs that create and list datasets."""
+"""The RPCs on whole datasets."""
 
 from datetime import datetime
 
-from asyncpg import Record
+from google.protobuf.empty_pb2 import Empty
 
 from evaltrail.api.v1 import dataset_pb2 as api
 from evaltrail.core import jsontext
-from evaltrail.core.errors import NameTaken
+from evaltrail.core.errors import NameTaken, NotFound
 from evaltrail.core.ids import new_id
 from evaltrail.core.limits import check_name, check_size, check_text
 from evaltrail.core.log.streams import Entity
 from evaltrail.core.paging import page, page_size, read_cursor
 from evaltrail.core.rpc.calls import Call
 from evaltrail.core.store.commands import Turn, entry
+from evaltrail.core.store.sql import Db
 from evaltrail.core.store.store import Store
-from evaltrail.core.times import timestamp
-from evaltrail.dataset.catalog.lookup import find_dataset, target_of
+from evaltrail.dataset.catalog.lookup import Listed, find_dataset, target_of
 from evaltrail.dataset.catalog.projection import CATALOG
+from evaltrail.dataset.catalog.reading import Uses, dataset_of, read_dataset
+from evaltrail.dataset.items.reading import read_state
+from evaltrail.dataset.schemas.checking import SchemaChecker
 from evaltrail.dataset.sql import SQL
 from evaltrail.events.v1 import dataset_pb2 as events
 
 
-def _only(dataset_id: str) -> tuple[str, str, None, str, None, None, int]:
-    return SQL["list_datasets"], dataset_id, None, "", None, None, 1
+async def _require_free(db: Db, project_id: str, name: str, own_id: str | None = None) -> None:
+    if await db.fetchval(SQL["find_named_dataset"], project_id, name) not in (None, own_id):
+        raise NameTaken.of("dataset", name)
 
 
-def _dataset(row: Record) -> api.Dataset:
-    return api.Dataset(
-        id=row["id"],
-        project_id=row["project_id"],
-        name=row["name"],
-        description=row["description"],
-        metadata=row["metadata"] or "{}",
-        version=row["version"],
-        item_count=row["item_count"],
-        created_at=timestamp(row["created_at"]),
-    )
+async def _is_deleted(db: Db, dataset_id: str) -> bool:
+    (row,) = await db.fetch(SQL["find_dataset"], dataset_id)
+    return row["deleted_at"] is not None
 
 
 class CatalogService:
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, checker: SchemaChecker, uses: Uses) -> None:
         self._store = store
+        self._checker = checker
+        self._uses = uses
+
+    async def _checked(
+        self, request: api.CreateDatasetRequest | api.UpdateDatasetRequest
+    ) -> api.Dataset:
+        check_size("the dataset's settings", request.ByteSize())
+        check_text("description", request.description)
+        jsontext.check("metadata", request.metadata)
+        checked_schema = self._checker.checked_schema
+        return api.Dataset(
+            description=request.description,
+            metadata=request.metadata,
+            input_schema=await checked_schema("inputSchema", request.input_schema),
+            expected_output_schema=await checked_schema(
+                "expectedOutputSchema", request.expected_output_schema
+            ),
+        )
 
     async def create_dataset(
         self, call: Call, request: api.CreateDatasetRequest
     ) -> api.CreateDatasetResponse:
         check_name("name", request.name)
-        check_text("description", request.description)
-        check_size("the dataset's settings", request.ByteSize())
-        jsontext.check("metadata", request.metadata)
-        project_id = await call.project(request.project_id)
+        details, project_id = await self._checked(request), await call.project(request.project_id)
 
         async def create(turn: Turn) -> api.CreateDatasetResponse:
-            if await turn.db.fetchval(SQL["find_named_dataset"], project_id, request.name):
-                raise NameTaken.of("dataset", request.name)
+            await _require_free(turn.db, project_id, request.name)
             created = events.DatasetCreated(dataset_id=new_id("ds"), name=request.name)
             await turn.record(
-                entry(call, created, target_of(created.dataset_id, project_id)),
-                details=api.Dataset(description=request.description, metadata=request.metadata),
+                entry(call, created, target_of(created.dataset_id, project_id)), details=details
             )
-            (row,) = await turn.db.fetch(*_only(created.dataset_id))
-            return api.CreateDatasetResponse(dataset=_dataset(row))
+            dataset = await read_dataset(turn.db, created.dataset_id)
+            dataset.experiment_count = 0
+            return api.CreateDatasetResponse(dataset=dataset)
 
         return await self._store.execute(call, Entity(CATALOG.kind, project_id), create)
 
@@ -75,11 +85,104 @@ class CatalogService:
             SQL["list_datasets"], None, project_id, request.name, *after, size + 1
         )
         rows, cursor = page(found, size, lambda row: (row["created_at"], row["id"]))
-        return api.ListDatasetsResponse(datasets=map(_dataset, rows), next_cursor=cursor)
+        response = api.ListDatasetsResponse(datasets=map(dataset_of, rows), next_cursor=cursor)
+        await self._uses.fill_in(response.datasets)
+        return response
 
     async def get_dataset(
         self, call: Call, request: api.GetDatasetRequest
     ) -> api.GetDatasetResponse:
         dataset = await find_dataset(self._store, call, request.dataset_id)
-        (row,) = await self._store.search(*_only(dataset.id))
-        return api.GetDatasetResponse(dataset=_dataset(row))
+        async with self._store.reading() as db:
+            response = api.GetDatasetResponse(dataset=await read_dataset(db, dataset.id))
+        await self._uses.fill_in([response.dataset])
+        return response
+
+    async def update_dataset(
+        self, call: Call, request: api.UpdateDatasetRequest
+    ) -> api.UpdateDatasetResponse:
+        dataset = await find_dataset(self._store, call, request.dataset_id)
+        if request.HasField("name"):
+            check_name("name", request.name)
+        given = await self._checked(request)
+        # Schemas are the dataset's own, so that they take turns with its items. They go first,
+        # once it is known that nothing else in the request is refused.
+        has_schemas = request.input_schema or request.expected_output_schema
+        if has_schemas and not await self._store.first_response(call, api.UpdateDatasetResponse):
+            await self._change_schemas(call.without_idempotency(), dataset, request, given)
+
+        async def update(turn: Turn) -> api.UpdateDatasetResponse:
+            old = await read_dataset(turn.db, dataset.id)
+            name = request.name or old.name
+            description = (
+                request.description if request.HasField("description") else old.description
+            )
+            metadata = request.metadata or old.metadata
+            if (name, description, metadata) != (old.name, old.description, old.metadata):
+                await _require_free(turn.db, dataset.project_id, name, dataset.id)
+                await turn.record(
+                    entry(
+                        call,
+                        events.DatasetUpdated(dataset_id=dataset.id, name=name),
+                        dataset.target,
+                    ),
+                    details=api.Dataset(description=description, metadata=metadata),
+                )
+            return api.UpdateDatasetResponse(dataset=await read_dataset(turn.db, dataset.id))
+
+        response = await self._store.execute(call, dataset.catalog, update)
+        await self._uses.fill_in([response.dataset])
+        return response
+
+    async def _change_schemas(
+        self, call: Call, dataset: Listed, request: api.UpdateDatasetRequest, given: api.Dataset
+    ) -> None:
+        async def change(turn: Turn) -> Empty:
+            await _require_free(turn.db, dataset.project_id, request.name, dataset.id)
+            new = old = await read_state(turn.db, dataset.id)
+            if request.input_schema:
+                new = new._replace(input_schema=given.input_schema)
+            if request.expected_output_schema:
+                new = new._replace(expected_output_schema=given.expected_output_schema)
+            if new != old:
+                await self._checker.require_valid_version(turn.db, dataset.id, new)
+                schemas = api.Dataset(
+                    input_schema=new.input_schema, expected_output_schema=new.expected_output_schema
+                )
+                await turn.record(
+                    entry(call, events.SchemasChanged(), dataset.target), details=schemas
+                )
+            return Empty()
+
+        await self._store.execute(call, dataset.entity, change)
+
+    async def delete_dataset(
+        self, call: Call, request: api.DeleteDatasetRequest
+    ) -> api.DeleteDatasetResponse:
+        dataset = await find_dataset(self._store, call, request.dataset_id, or_deleted=True)
+
+        async def delete(turn: Turn) -> api.DeleteDatasetResponse:
+            if await _is_deleted(turn.db, dataset.id):
+                raise NotFound.of("dataset", dataset.id)
+            deleted = events.DatasetDeleted(dataset_id=dataset.id, name=dataset.name)
+            await turn.record(entry(call, deleted, dataset.target))
+            return api.DeleteDatasetResponse()
+
+        return await self._store.execute(call, dataset.catalog, delete)
+
+    async def undelete_dataset(
+        self, call: Call, request: api.UndeleteDatasetRequest
+    ) -> api.UndeleteDatasetResponse:
+        listed = await find_dataset(self._store, call, request.dataset_id, or_deleted=True)
+
+        async def undelete(turn: Turn) -> api.UndeleteDatasetResponse:
+            dataset = await read_dataset(turn.db, listed.id)
+            if await _is_deleted(turn.db, dataset.id):
+                await _require_free(turn.db, dataset.project_id, dataset.name)
+                undeleted = events.DatasetUndeleted(dataset_id=dataset.id, name=dataset.name)
+                await turn.record(entry(call, undeleted, listed.target))
+            return api.UndeleteDatasetResponse(dataset=dataset)
+
+        response = await self._store.execute(call, listed.catalog, undelete)
+        await self._uses.fill_in([response.dataset])
+        return response

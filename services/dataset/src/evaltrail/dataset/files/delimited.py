@@ -5,7 +5,7 @@ import re
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator
 from itertools import islice
-from typing import NamedTuple, TextIO
+from typing import NamedTuple
 
 from evaltrail.core.errors import Invalid
 from evaltrail.core.limits import MEGABYTE, RECORD_BYTES_MAX
@@ -15,7 +15,7 @@ from evaltrail.dataset.files.rows import BadRow, HeaderScore, Table
 DELIMITERS = (",", "\t", ";", "|")
 # For a file of one column, where every delimiter is text.
 _NO_DELIMITER = "\ud800"
-_SAMPLE_CHARACTERS = 64 * 1024
+_SAMPLE_LINES = 500
 _REREAD_CHARACTERS_MAX = 64 * MEGABYTE
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?\s*')
 
@@ -27,8 +27,10 @@ class _Dialect(NamedTuple):
     padded: bool = False  # A space follows each delimiter.
 
 
-def read_delimited(text: TextIO, delimiter: str, score: HeaderScore, has_header: bool) -> Table:
-    sample = text.readlines(_SAMPLE_CHARACTERS)
+def read_delimited(
+    text: Iterator[str], delimiter: str, score: HeaderScore, has_header: bool
+) -> Table:
+    sample = list(islice(text, _SAMPLE_LINES))
     if hint := _EXCEL_HINT.fullmatch(sample[0] if sample else ""):
         sample[0], delimiter = "\n", delimiter or hint[1]
     candidates = [_checked(delimiter)] if delimiter else DELIMITERS

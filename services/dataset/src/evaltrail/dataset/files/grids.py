@@ -5,10 +5,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
 from typing import NamedTuple
 
-import msgspec
-
 from evaltrail.core.errors import Invalid
-from evaltrail.dataset.files.rows import BadRow, Cell, HeaderScore, Row, Table
+from evaltrail.core.exports.cells import TYPES_COLUMN, read_cell, read_types
+from evaltrail.dataset.files.rows import BadRow, HeaderScore, Row, Table
 
 Line = tuple[int, list[str]]
 
@@ -81,6 +80,7 @@ def _rows(
     lines: Iterable[Line | BadRow], columns: tuple[str, ...], header: list[str]
 ) -> Iterator[Row | BadRow]:
     width = len(columns)
+    types_at = columns.index(TYPES_COLUMN) if TYPES_COLUMN in columns else None
     for line in lines:
         if isinstance(line, BadRow):
             yield line
@@ -97,14 +97,8 @@ def _rows(
                 )
                 continue
             cells = (cells + [""] * width)[:width]
-        yield number, columns, [cell_value(c) if c[:1] in "{[" else c for c in cells]
-
-
-def cell_value(text: str) -> Cell:
-    """A cell that holds a JSON object or array is that value. Any other is text."""
-    if text[:1] in ("{", "["):
-        try:
-            return msgspec.json.decode(text, type=msgspec.Raw)
-        except (msgspec.DecodeError, RecursionError):
-            pass
-    return text
+        if types_at and cells[types_at]:
+            types = read_types(cells[types_at])
+            yield number, columns, list(map(read_cell, cells, map(types.get, columns)))
+        else:
+            yield number, columns, [read_cell(c) if c[:1] in "{[" else c for c in cells]

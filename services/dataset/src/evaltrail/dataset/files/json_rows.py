@@ -1,44 +1,40 @@
 """JSON Lines, an array of objects, or an object that holds one such array."""
 
+import io
 from collections.abc import Iterator
 from itertools import islice
-from typing import TextIO
 
 import msgspec
 from msgspec import Raw
 
 from evaltrail.core.errors import Invalid
 from evaltrail.core.jsontext import too_deep
-from evaltrail.dataset.files.rows import BadRow, HeaderScore, Row, Table
+from evaltrail.dataset.files.rows import BadRow, HeaderScore, Lines, Row, Table
 
 _decode_object = msgspec.json.Decoder(dict[str, Raw]).decode
 _decode_array = msgspec.json.Decoder(list[Raw]).decode
 _PROBED_LINES = 20
 
 
-def read_json(text: TextIO, score: HeaderScore) -> Table:
-    is_lines = _is_json_lines(text)
-    text.seek(0)
-    if is_lines:
-        rows = (_row(number, line) for number, line in enumerate(text, 1) if not line.isspace())
+def read_json(lines: Lines, score: HeaderScore) -> Table:
+    top = list(islice((line for line in lines() if not line.isspace()), _PROBED_LINES))
+    if not top:
+        raise Invalid("the file is empty")
+    if _is_json_lines(top):
+        rows = (_row(number, line) for number, line in enumerate(lines(), 1) if not line.isspace())
         return Table("jsonl", rows)
-    document = b"".join(part.encode() for part in iter(lambda: text.read(1 << 20), ""))
+    text = io.BytesIO()
+    text.writelines(map(str.encode, lines()))
+    document = text.getvalue()
     return Table("json", _located(document, _elements(document, score)))
 
 
-def _is_json_lines(text: TextIO) -> bool:
+def _is_json_lines(top: list[str]) -> bool:
     """Whether there are several lines, with whole objects among them and no array around them."""
-    if first_character(text) == "[":
+    if len(top) == 1 or top[0].lstrip()[0] == "[" or top[-1].lstrip()[0] == "]":
         return False
-    lines = list(islice((line for line in text if not line.isspace()), _PROBED_LINES))
-    whole = [not isinstance(_row(0, line), BadRow) and line[0] == "{" for line in lines]
-    return len(lines) > 1 and (whole[0] or sum(whole) * 2 >= len(lines)) and lines[-1][0] != "]"
-
-
-def first_character(text: TextIO) -> str:
-    first = text.read(4096).lstrip()[:1]
-    text.seek(0)
-    return first
+    whole = [not isinstance(_row(0, line), BadRow) for line in top]
+    return whole[0] or (sum(whole) * 2 >= len(top) and top[0].strip() != "{")
 
 
 def _row(line: int, written: str | Raw) -> Row | BadRow:

@@ -1,63 +1,57 @@
 """From an uploaded file to a table, whatever its format."""
 
-import codecs
-import io
+import gzip
+import tempfile
+import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import PurePath
-from typing import BinaryIO
-
-import chardet
+from contextlib import ExitStack, contextmanager
+from typing import IO
 
 from evaltrail.api.v1.dataset_pb2 import ImportOptions
 from evaltrail.core.errors import Invalid
-from evaltrail.core.limits import FILE_BYTES_MAX
-from evaltrail.dataset.files.delimited import read_delimited
-from evaltrail.dataset.files.json_rows import first_character, read_json
+from evaltrail.core.limits import FILE_BYTES_MAX, MEGABYTE, too_large
 from evaltrail.dataset.files.rows import HeaderScore, Table
+from evaltrail.dataset.files.text import open_text
 
-_DELIMITED_ENDINGS = {".csv", ".tsv", ".tab"}
-_JSON_ENDINGS = {".json", ".jsonl", ".ndjson"}
-# Ordinary ASCII text can pass for these.
-_LOOKALIKE_ENCODINGS = ("utf-7", "hz")
+_GZIP, _ZIP, _PARQUET, _OLD_OFFICE = b"\x1f\x8b", b"PK\x03\x04", b"PAR1\x15", b"\xd0\xcf\x11\xe0"
 
 
 @contextmanager
-def open_table(file: BinaryIO, options: ImportOptions, score: HeaderScore) -> Iterator[Table]:
+def open_table(file: IO[bytes], given: ImportOptions, score: HeaderScore) -> Iterator[Table]:
     """The rows are read as they are asked for, so a fault of the whole file may surface late."""
-    has_header = options.header or not options.HasField("header")
-    endings = {ending.lower() for ending in PurePath(options.file_name).suffixes[-2:]}
-    encoding = options.encoding or _detect_encoding(file)
-    file.seek(0)
-    try:
-        # Those who name UTF-8 mean it with or without a byte-order mark.
-        codec = "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
-        text = io.TextIOWrapper(file, codec, newline="")
-    except (LookupError, ValueError):
-        raise Invalid(f'"{encoding}" is not a known text encoding') from None
-    try:
-        with text:
-            is_delimited = options.delimiter or endings & _DELIMITED_ENDINGS
-            if not is_delimited and (
-                endings & _JSON_ENDINGS or first_character(text) in ("{", "[")
-            ):
-                table = read_json(text, score)
-            else:
-                table = read_delimited(text, options.delimiter, score, has_header)
-            table.encoding = encoding
-            yield table
-    except UnicodeError as error:
-        raise Invalid(f'the file is not {encoding} text ({error}); set "encoding"') from None
+    options = ImportOptions(header=True)
+    options.MergeFrom(given)
+    with ExitStack() as opened:
+        if _starts_with(file, _GZIP):
+            file = _gunzip(file, opened.enter_context(tempfile.TemporaryFile()))
+        if _starts_with(file, _OLD_OFFICE):
+            raise Invalid("this is an old .xls workbook, or one with a password; save it as .xlsx")
+        # These two libraries are large, and most imports need neither.
+        if _starts_with(file, _ZIP):
+            from evaltrail.dataset.files.workbooks import open_workbook
+
+            yield opened.enter_context(open_workbook(file, options, score))
+        elif _starts_with(file, _PARQUET):
+            from evaltrail.dataset.files.parquet import open_parquet
+
+            yield opened.enter_context(open_parquet(file))
+        else:
+            yield opened.enter_context(open_text(file, options, score))
 
 
-def _detect_encoding(file: BinaryIO) -> str:
+def _starts_with(file: IO[bytes], signature: bytes) -> bool:
     file.seek(0)
-    detected = chardet.detect(
-        file.read(),
-        max_bytes=FILE_BYTES_MAX,
-        prefer_superset=False,
-        exclude_encodings=_LOOKALIKE_ENCODINGS,
-    )
-    if detected["encoding"] is None:
-        raise Invalid('the file does not look like text; if it is, set "encoding"')
-    return detected["encoding"]
+    start = file.read(len(signature))
+    file.seek(0)
+    return start == signature
+
+
+def _gunzip(packed: IO[bytes], plain: IO[bytes]) -> IO[bytes]:
+    try:
+        with gzip.GzipFile(fileobj=packed, mode="rb") as stream:
+            while data := stream.read(MEGABYTE):
+                if plain.tell() + plain.write(data) > FILE_BYTES_MAX:
+                    raise too_large("the file, once decompressed,", FILE_BYTES_MAX)
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise Invalid(f"the gzip file is damaged: {error}") from None
+    return plain

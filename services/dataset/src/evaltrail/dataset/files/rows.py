@@ -4,12 +4,12 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from msgspec import Raw
+from evaltrail.core.exports.cells import Cell
 
-# Text, where empty means absent, or a JSON value as it was written.
-Cell = str | Raw
 # The line where a row starts, its column names, and as many cells.
 Row = tuple[int, tuple[str, ...], Sequence[Cell]]
+# Each call starts again at the first line.
+Lines = Callable[[], Iterator[str]]
 # How many of these names are known columns, or 0 if they could not be the header.
 HeaderScore = Callable[[Sequence[str]], int]
 
@@ -28,3 +28,4 @@ class Table:
     encoding: str | None = None
     delimiter: str | None = None
     header_line: int | None = None
+    sheet: str | None = None

@@ -7,12 +7,13 @@ from functools import lru_cache
 
 import msgspec
 
-from evaltrail.api.v1.dataset_pb2 import ITEM_STATUS_ACTIVE, Item
+from evaltrail.api.v1.dataset_pb2 import ITEM_STATUS_ACTIVE, ITEM_STATUS_ARCHIVED, Item
 from evaltrail.core import jsontext
 from evaltrail.core.errors import Invalid
-from evaltrail.dataset.files.rows import Cell
+from evaltrail.core.exports.cells import TYPES_COLUMN, Cell
+from evaltrail.dataset.items.exporting import ARCHIVED, STATUS_COLUMN
 
-INPUT, EXPECTED, METADATA, TAGS, ID, SKIP = FIELDS = (
+INPUT, EXPECTED, METADATA, TAGS, ID, SKIP = (
     "input",
     "expectedOutput",
     "metadata",
@@ -20,6 +21,8 @@ INPUT, EXPECTED, METADATA, TAGS, ID, SKIP = FIELDS = (
     "id",
     "skip",
 )
+TRACE, SPAN = "sourceTraceId", "sourceSpanId"
+FIELDS = (INPUT, EXPECTED, METADATA, TAGS, ID, SKIP, TRACE, SPAN, STATUS_COLUMN)
 _LISTED_COLUMNS_MAX = 30
 _decode_tags = msgspec.json.Decoder(list[str | int] | str | None).decode
 
@@ -49,6 +52,8 @@ class ColumnMapping:
         self._asked_loosely = {simplified(name): field for name, field in self._asked.items()}
 
     def _named_field(self, column: str) -> str | None:
+        if column == TYPES_COLUMN:
+            return SKIP
         name = simplified(column)
         if asked := self._asked.get(column) or self._asked_loosely.get(name):
             return asked
@@ -93,6 +98,7 @@ class RowShape:
         if len(places[ID]) > 1:
             raise Invalid(f"only one of {listing([name for name, _ in places[ID]])} can be the id")
         self._places = places
+        self._is_export = any(places[field] for field in (TRACE, SPAN, STATUS_COLUMN))
         self._metadata_objects = [p for p in places[METADATA] if simplified(p[0]) == METADATA]
         self._metadata_members = [p for p in places[METADATA] if simplified(p[0]) != METADATA]
         # Counted over the file, so that a JSON row which lacks one of them keeps the others' names.
@@ -101,7 +107,7 @@ class RowShape:
 
     def item(self, cells: Sequence[Cell], fresh_id: str) -> Item:
         item = Item(
-            id=self._id(cells) or fresh_id,
+            id=self._name(ID, cells) or fresh_id,
             input=self._value(INPUT, cells),
             expected_output=self._value(EXPECTED, cells),
             metadata=self._metadata(cells),
@@ -110,7 +116,16 @@ class RowShape:
         if not item.input:
             raise Invalid('"input" is empty; fill it in, or choose another column')
         for name, index in self._places[TAGS]:
-            item.tags.values.extend(_tags(name, cells[index]))
+            if tags := _tags(name, cells[index]):
+                item.tags.values.extend(tags)
+        if self._is_export:
+            item.MergeFrom(
+                Item(
+                    source_trace_id=self._name(TRACE, cells), source_span_id=self._name(SPAN, cells)
+                )
+            )
+            if self._name(STATUS_COLUMN, cells) == ARCHIVED:
+                item.status = ITEM_STATUS_ARCHIVED
         return item
 
     def _value(self, field: str, cells: Sequence[Cell]) -> str:
@@ -121,24 +136,24 @@ class RowShape:
         members = {name: cells[index] for name, index in places if cells[index]}
         return jsontext.encode(members) if members else ""
 
-    def _id(self, cells: Sequence[Cell]) -> str:
-        for name, index in self._places[ID]:
+    def _name(self, field: str, cells: Sequence[Cell]) -> str | None:
+        for name, index in self._places[field]:
             cell = cells[index]
             if isinstance(cell, str):
-                return cell.strip()
+                return cell if cell.strip() else None
             written = bytes(cell).decode()
             if written[0] in "{[":
-                raise Invalid(f'"{name}" must be text or a number to serve as the id')
-            return "" if written == "null" else jsontext.plain(written)
-        return ""
+                raise Invalid(f'"{name}" must be text or a number')
+            return None if written == "null" else jsontext.plain(written)
+        return None
 
     def _metadata(self, cells: Sequence[Cell]) -> str:
         members = {name: cells[index] for name, index in self._metadata_members if cells[index]}
         for name, index in self._metadata_objects:
             cell = cells[index]
-            if not cell or (isinstance(cell, str) and cell.isspace()):
+            written = cell if isinstance(cell, str) else jsontext.plain(cell)
+            if not written.strip():
                 continue
-            written = cell if isinstance(cell, str) else bytes(cell).decode()
             jsontext.check_object(name, written)
             if not members and len(self._metadata_objects) == 1:
                 return written

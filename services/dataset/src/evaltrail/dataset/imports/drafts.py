@@ -2,9 +2,14 @@
 
 from array import array
 from functools import lru_cache
-from typing import BinaryIO
+from typing import IO
 
-from evaltrail.api.v1.dataset_pb2 import ImportItemsResponse, ImportOptions, Item
+from evaltrail.api.v1.dataset_pb2 import (
+    ITEM_STATUS_ACTIVE,
+    ImportItemsResponse,
+    ImportOptions,
+    Item,
+)
 from evaltrail.core.errors import Invalid, Refusal, TooLarge
 from evaltrail.core.ids import IdSeries
 from evaltrail.core.log.content import Records
@@ -26,11 +31,20 @@ def report_failure(report: ImportItemsResponse, line: int, message: str) -> None
         report.errors.add(line=line, message=message[:_ERROR_CHARACTERS_MAX])
 
 
+def require_some(good_rows: int, report: ImportItemsResponse) -> None:
+    if not good_rows:
+        problems = "; ".join(f"line {error.line}: {error.message}" for error in report.errors[:3])
+        raise Invalid(
+            f"no row could be imported: {problems}" if problems else "the file has no rows"
+        )
+
+
 class Drafts:
     """The good rows of a file as new items, and a report on the reading."""
 
     def __init__(self) -> None:
         self.records = Records()
+        self.active_count = 0
         self.lines = array("q")
         # The line of each id that the file itself gives.
         self.own_ids: dict[str, int] = {}
@@ -42,12 +56,13 @@ class Drafts:
         if has_own_id and (first := self.own_ids.setdefault(item.id, line)) != line:
             raise Invalid(f'the id "{item.id}" is already on line {first}')
         self.records.add(record)
+        self.active_count += item.status == ITEM_STATUS_ACTIVE
         self.lines.append(line)
         if len(self.lines) <= PREVIEW_ITEMS:
             self.report.preview.append(item)
 
 
-def read_drafts(file: BinaryIO, options: ImportOptions) -> Drafts:
+def read_drafts(file: IO[bytes], options: ImportOptions) -> Drafts:
     mapping = ColumnMapping(options.mapping)
     drafts = Drafts()
     with open_table(file, options, mapping.header_score) as table:
@@ -55,11 +70,7 @@ def read_drafts(file: BinaryIO, options: ImportOptions) -> Drafts:
     report = drafts.report
     if columns:
         mapping.check_file(columns)
-    if not drafts.lines:
-        problems = "; ".join(f"line {e.line}: {e.message}" for e in report.errors[:3])
-        raise Invalid(
-            f"no row could be imported: {problems}" if problems else "the file has no rows"
-        )
+    require_some(drafts.records.count, report)
     report.MergeFrom(
         ImportItemsResponse(
             columns=columns,
@@ -68,6 +79,7 @@ def read_drafts(file: BinaryIO, options: ImportOptions) -> Drafts:
             encoding=table.encoding,
             delimiter=table.delimiter,
             header_line=table.header_line,
+            sheet=table.sheet,
         )
     )
     return drafts

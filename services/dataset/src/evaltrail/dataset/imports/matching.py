@@ -10,9 +10,10 @@ from evaltrail.core.errors import Conflict, Invalid
 from evaltrail.core.store.projection import counted
 from evaltrail.core.store.sql import Db
 from evaltrail.dataset.imports import columns
-from evaltrail.dataset.imports.drafts import Drafts, report_failure
+from evaltrail.dataset.imports.drafts import Drafts, report_failure, require_some
 from evaltrail.dataset.items import reading
 from evaltrail.dataset.items.domain import NextVersion
+from evaltrail.dataset.schemas.checking import SchemaChecker
 
 # What an item is matched by, given its input and metadata. None matches nothing.
 KeyOf = Callable[[str, str], int | None]
@@ -42,8 +43,16 @@ def key_function(key: str, report: api.ImportItemsResponse) -> tuple[bool, KeyOf
 class Matcher:
     """Works out the next version, and completes the report. Made anew for each attempt."""
 
-    def __init__(self, db: Db, dataset_id: str, drafts: Drafts, options: api.ImportOptions) -> None:
+    def __init__(
+        self,
+        db: Db,
+        checker: SchemaChecker,
+        dataset_id: str,
+        drafts: Drafts,
+        options: api.ImportOptions,
+    ) -> None:
         self._db = db
+        self._checker = checker
         self._dataset_id = dataset_id
         self._drafts = drafts
         self._mode = options.mode
@@ -54,15 +63,15 @@ class Matcher:
         self.report.CopyFrom(drafts.report)
 
     async def plan(self) -> NextVersion:
-        newest = await reading.newest_version(self._db, self._dataset_id)
-        made = NextVersion(newest.version, newest.item_count)
+        made = NextVersion(await reading.read_state(self._db, self._dataset_id))
         report, drafts = self.report, self._drafts
-        if newest.version == 0:
-            made.records, made.added = drafts.records, drafts.records.count
+        if made.state.version == 0 and not made.state.has_schemas:
+            made.add_all(drafts.records, drafts.active_count)
         else:
-            await self._compare(newest.version, made)
+            await self._compare(made.state.version, made)
         report.dataset_id, report.version = self._dataset_id, made.version
         report.imported = drafts.records.count - (report.failed - drafts.report.failed)
+        require_some(report.imported, report)
         report.added, report.changed, report.removed = made.added, made.changed, made.removed
         report.errors.sort(key=lambda error: error.line)
         return made
@@ -119,14 +128,17 @@ class Matcher:
         present = await reading.present_items(
             self._db, self._dataset_id, {*filter(None, matches), *own_ids}
         )
-        for item, match, line in zip(items, matches, lines, strict=True):
+        problems = await self._checker.problems(made.state, items)
+        for index, (item, match) in enumerate(zip(items, matches, strict=True)):
             before = present.get(match or "")
+            if before is None and item.id in present:
+                problems[index] = f'another item has the id "{item.id}"'
+            if index in problems:
+                report_failure(self.report, lines[index], problems[index])
+                continue
             if before is not None:
                 self._matched.add(before.id)
                 self._carry_over(before, item)
-            elif item.id in present:
-                report_failure(self.report, line, f'another item has the id "{item.id}"')
-                continue
             made.put(before, item)
 
     def _carry_over(self, before: Item, after: Item) -> None:

@@ -10,12 +10,14 @@ from evaltrail.api.v1 import dataset_pb2 as api
 from evaltrail.core.errors import Invalid, NameTaken
 from evaltrail.core.limits import FILE_BYTES_MAX, check_name, check_text, too_large
 from evaltrail.core.rpc.calls import Call
-from evaltrail.core.store.commands import Turn, entry
+from evaltrail.core.store.commands import Turn
 from evaltrail.core.store.store import Store
 from evaltrail.dataset.catalog.lookup import Listed, find_dataset
 from evaltrail.dataset.catalog.service import CatalogService
 from evaltrail.dataset.imports.drafts import Drafts, read_drafts
 from evaltrail.dataset.imports.matching import Matcher, key_function
+from evaltrail.dataset.items.versioning import record_version
+from evaltrail.dataset.schemas.checking import SchemaChecker
 from evaltrail.dataset.sql import SQL
 from evaltrail.events.v1 import dataset_pb2 as events
 
@@ -34,8 +36,9 @@ async def _first(parts: AsyncIterator[Part]) -> Part:
 
 
 class ImportService:
-    def __init__(self, store: Store, catalog: CatalogService) -> None:
+    def __init__(self, store: Store, checker: SchemaChecker, catalog: CatalogService) -> None:
         self._store = store
+        self._checker = checker
         self._catalog = catalog
         self._parsing = asyncio.Semaphore(PARSES_AT_ONCE)
 
@@ -88,21 +91,16 @@ class ImportService:
     ) -> api.ImportItemsResponse:
         if dataset is None or options.dry_run:
             async with self._store.snapshot() as db:
-                matcher = Matcher(db, dataset.id if dataset else "", drafts, options)
+                matcher = Matcher(db, self._checker, dataset.id if dataset else "", drafts, options)
                 made = await matcher.plan()
-            matcher.report.version = made.version - bool(made.records.count)
+            matcher.report.version = made.state.version
             return matcher.report
 
         async def import_(turn: Turn) -> api.ImportItemsResponse:
-            matcher = Matcher(turn.db, dataset.id, drafts, options)
+            matcher = Matcher(turn.db, self._checker, dataset.id, drafts, options)
             made = await matcher.plan()
-            if made.records.count:
-                message = options.message or f"Imported {options.file_name or 'a file'}"
-                await turn.record(
-                    entry(call, events.ItemsImported(change=made.change), dataset.target),
-                    details=events.VersionNote(message=message),
-                    records=made.records,
-                )
+            message = options.message or f"Imported {options.file_name or 'a file'}"
+            await record_version(turn, call, dataset, made, events.ItemsImported, message)
             return matcher.report
 
         return await self._store.execute(call, dataset.entity, import_)

@@ -2,15 +2,26 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from evaltrail.api.v1.dataset_pb2 import ITEM_STATUS_ACTIVE, ITEM_STATUS_ARCHIVED, Item
 from evaltrail.core import jsontext
-from evaltrail.core.errors import Invalid, Refusal
+from evaltrail.core.errors import Conflict, Invalid, Refusal
 from evaltrail.core.ids import IdSeries
 from evaltrail.core.limits import check_name, check_names, check_size
 from evaltrail.core.log.content import Records
-from evaltrail.events.v1.dataset_pb2 import VersionChange
+from evaltrail.events.v1 import dataset_pb2 as events
 
+VersionEvent = (
+    events.ItemsWritten
+    | events.ItemsImported
+    | events.ItemsArchived
+    | events.ItemsUnarchived
+    | events.ItemsDeleted
+    | events.VersionRestored
+)
+# In place of a status, for an item that a version does not have.
+DELETED = -1
 _STATUSES = (0, ITEM_STATUS_ACTIVE, ITEM_STATUS_ARCHIVED)
 
 
@@ -81,38 +92,72 @@ def serialize(item: Item) -> bytes:
     return record
 
 
+class State(NamedTuple):
+    """A dataset at its newest version. A schema is JSON text, or empty for none."""
+
+    version: int = 0
+    item_count: int = 0
+    input_schema: str = ""
+    expected_output_schema: str = ""
+
+    @property
+    def has_schemas(self) -> bool:
+        return bool(self.input_schema or self.expected_output_schema)
+
+    def require_version(self, expected: int) -> None:
+        if expected != self.version:
+            raise Conflict(
+                f"the dataset is at version {self.version}, not {expected}; read it again",
+                reason="STALE_VERSION",
+                version=self.version,
+            )
+
+
 class NextVersion:
-    """Gathers the item states that differ from those of the newest version.
+    """Gathers what differs from the newest version.
 
     The counts are of active items: one that is archived is removed, and one brought back is added.
     """
 
-    def __init__(self, version: int, item_count: int) -> None:
+    def __init__(self, state: State) -> None:
+        self.state = state
         self.records = Records()
         self.added = self.changed = self.removed = 0
-        self._version = version
-        self._item_count = item_count
+        self.differs = False
 
     @property
     def version(self) -> int:
-        return self._version + bool(self.records.count)
+        return self.state.version + self.differs
 
     @property
-    def change(self) -> VersionChange:
-        return VersionChange(
+    def change(self) -> events.VersionChange:
+        return events.VersionChange(
             version=self.version,
             added=self.added,
             changed=self.changed,
             removed=self.removed,
-            item_count=self._item_count + self.added - self.removed,
+            item_count=self.state.item_count + self.added - self.removed,
         )
 
+    def add_all(self, records: Records, active_count: int) -> None:
+        """For a dataset that has never had an item."""
+        self.records, self.added, self.differs = records, active_count, True
+
     def put(self, before: Item | None, after: Item) -> None:
-        if before is not None and same(before, after):
-            return
-        self.records.add(serialize(after))
-        was_active = before is not None and before.status == ITEM_STATUS_ACTIVE
-        is_active = after.status == ITEM_STATUS_ACTIVE
+        if before is None or not same(before, after):
+            self._note(serialize(after), before.status if before else DELETED, after.status)
+
+    def set_status(self, item: Item, status: int) -> None:
+        if item.status != status:
+            self._note(Item(id=item.id).SerializeToString(), item.status, status)
+
+    def _note(self, record: bytes, status_before: int, status_after: int) -> None:
+        self.records.add(record)
+        self.differs = True
+        was_active, is_active = (
+            status_before == ITEM_STATUS_ACTIVE,
+            status_after == ITEM_STATUS_ACTIVE,
+        )
         self.added += is_active and not was_active
         self.removed += was_active and not is_active
-        self.changed += was_active == is_active
+        self.changed += was_active and is_active

@@ -1,24 +1,25 @@
 """Reading versions and items from the tables."""
 
 import re
-from collections.abc import AsyncIterator, Callable, Iterable, Sequence
+from collections.abc import AsyncIterator, Callable, Collection, Sequence
 from datetime import datetime
-from functools import lru_cache
-from typing import NamedTuple
+from functools import lru_cache, partial
+from typing import Any, NamedTuple
 
 from asyncpg import Record
 
 from evaltrail.api.v1.common_pb2 import Strings
 from evaltrail.api.v1.dataset_pb2 import Item
-from evaltrail.core.errors import Invalid, NotFound
-from evaltrail.core.paging import PAGE_BYTES_MAX
+from evaltrail.core.errors import NotFound
+from evaltrail.core.scanning import budgeted, scan
 from evaltrail.core.store.sql import Db
+from evaltrail.core.store.store import Store
 from evaltrail.core.times import EXAMPLE_TIME, parse_time, timestamp
+from evaltrail.dataset.items.domain import State
 from evaltrail.dataset.sql import SQL
 
 VERSION_MAX = (1 << 31) - 1
 ANY_STATUS = 0
-_SCAN_ITEMS = 1000
 
 
 class Version(NamedTuple):
@@ -42,10 +43,10 @@ async def newest_version(
 
 
 async def resolve_version(db: Db, dataset_id: str, wanted: str) -> Version:
-    """The version with this number, or the newest at this time. With neither, the newest."""
+    """The version with this number or label, or the newest at this time. Default: the newest."""
     if not wanted:
         return await newest_version(db, dataset_id)
-    if re.fullmatch(r"[0-9]{1,18}", wanted):
+    if is_number(wanted):
         found = await newest_version(db, dataset_id, min(int(wanted), VERSION_MAX))
         if found.version < int(wanted):
             raise NotFound(
@@ -55,10 +56,29 @@ async def resolve_version(db: Db, dataset_id: str, wanted: str) -> Version:
         return found
     if time := parse_time(wanted):
         return await newest_version(db, dataset_id, at=time)
-    raise Invalid(f'"{wanted[:300]}" is neither a version number nor a time like {EXAMPLE_TIME}')
+    labels = await labels_of(db, dataset_id)
+    if wanted not in labels:
+        raise NotFound(
+            f'"{wanted[:300]}" is not a version number, a time like {EXAMPLE_TIME}, or a label'
+            f" (there are: {', '.join(labels) or 'none'})",
+            reason="VERSION_NOT_FOUND",
+        )
+    return await newest_version(db, dataset_id, labels[wanted])
 
 
-def item_of(row: Record, make: Callable[..., Item] = Item) -> Item:
+def is_number(text: str) -> bool:
+    return bool(re.fullmatch(r"[0-9]{1,256}", text))
+
+
+async def labels_of(db: Db, dataset_id: str) -> dict[str, int]:
+    return {row[0]: row[1] for row in await db.fetch(SQL["list_labels"], dataset_id)}
+
+
+async def read_state(db: Db, dataset_id: str) -> State:
+    return State(*await db.fetchrow(SQL["read_state"], dataset_id) or ())
+
+
+def item_of(row: Record | Sequence[Any], make: Callable[..., Item] = Item) -> Item:
     """Without its times, which are not part of an item's state."""
     return make(
         id=row[0],
@@ -79,22 +99,20 @@ def _times(created_at: datetime, updated_at: datetime) -> bytes:
     ).SerializeToString()
 
 
-def timed_item_of(row: Record, make: Callable[..., Item] = Item) -> Item:
+def timed_item_of(row: Record | Sequence[Any], make: Callable[..., Item] = Item) -> Item:
     item = item_of(row, make)
     item.MergeFromString(_times(row[8], row[9]))  # Several times faster than setting them.
     return item
 
 
-async def present_items(db: Db, dataset_id: str, ids: Iterable[str]) -> dict[str, Item]:
-    return {row[0]: item_of(row) for row in await db.fetch(SQL["find_items"], dataset_id, [*ids])}
+async def present_items(db: Db, dataset_id: str, ids: Collection[str]) -> dict[str, Item]:
+    found = await db.fetch(SQL["find_items"], dataset_id, [*ids]) if ids else ()
+    return {row[0]: item_of(row) for row in found}
 
 
-async def scan_items(db: Db, dataset_id: str, version: int) -> AsyncIterator[Sequence[Record]]:
-    """Every item of the version, archived ones too, a bounded batch at a time."""
-    position = 0
-    while rows := await db.fetch(
-        SQL["list_items"],
-        *(dataset_id, version, position, ANY_STATUS, None, 0, _SCAN_ITEMS, PAGE_BYTES_MAX),
-    ):
-        yield rows
-        position = rows[-1]["position"]
+def scan_items(
+    db: Db | Store, dataset_id: str, version: int, status: int = ANY_STATUS
+) -> AsyncIterator[Sequence[Record]]:
+    """A version never changes, so this needs no transaction."""
+    query = budgeted(SQL["list_items"])
+    return scan(partial(db.fetch, query, dataset_id, version, status, None, None, None))

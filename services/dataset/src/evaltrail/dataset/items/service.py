@@ -1,137 +1,185 @@
-"""The RPCs that write and read items and versions."""
+"""The RPCs that write, list and export items."""
+
+from collections.abc import AsyncIterator, Callable
+from functools import partial
+
+from asyncpg import Record
 
 from evaltrail.api.v1 import dataset_pb2 as api
-from evaltrail.api.v1.common_pb2 import Actor
-from evaltrail.core.errors import Conflict, Invalid, Refusal
-from evaltrail.core.limits import check_text
-from evaltrail.core.paging import (
-    PAGE_BYTES_MAX,
-    Int32,
-    Int64,
-    page,
-    page_size,
-    read_cursor,
-    size_within_budget,
-)
+from evaltrail.core.errors import Invalid, NotFound, Refusal
+from evaltrail.core.exports.files import export
+from evaltrail.core.paging import Int32, Int64, cursor_at, page_size, read_cursor
 from evaltrail.core.rpc.calls import Call
-from evaltrail.core.store.commands import Turn, entry
+from evaltrail.core.scanning import BATCH_RECORDS, budgeted, read_page
+from evaltrail.core.searching import Search
+from evaltrail.core.store.commands import R, Turn
 from evaltrail.core.store.store import Store
-from evaltrail.core.times import timestamp
 from evaltrail.dataset.catalog.lookup import Listed, find_dataset
-from evaltrail.dataset.items import domain, reading
-from evaltrail.dataset.items.reading import VERSION_MAX, Version
+from evaltrail.dataset.items import domain, exporting, reading
+from evaltrail.dataset.items.versioning import StatusRequest, begin_version, record_version
+from evaltrail.dataset.schemas.checking import SchemaChecker
 from evaltrail.dataset.sql import SQL
 from evaltrail.events.v1 import dataset_pb2 as events
 
-_WRITE_BATCH_ITEMS = 1000
-
-
-def _version(dataset: Listed, version: Version) -> api.Version:
-    return api.Version(
-        version=version.version,
-        created_at=timestamp(version.created_at or dataset.created_at),
-        actor=Actor(id=version.actor_id, name=version.actor_name),
-        message=version.message,
-        item_count=version.item_count,
-        added=version.added,
-        changed=version.changed,
-        removed=version.removed,
-    )
+_PAST_THE_END = 1 << 62
 
 
 class ItemService:
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, checker: SchemaChecker) -> None:
         self._store = store
+        self._checker = checker
 
     async def write_items(
         self, call: Call, request: api.WriteItemsRequest
     ) -> api.WriteItemsResponse:
         dataset = await find_dataset(self._store, call, request.dataset_id)
-        check_text("message", request.message)
         items = list(request.items)
+        named = {item.id for item in items}
         ids = domain.prepare_writes(items)
 
         async def write(turn: Turn) -> api.WriteItemsResponse:
-            newest = await reading.newest_version(turn.db, dataset.id)
-            if request.HasField("if_version") and request.if_version != newest.version:
-                raise Conflict(
-                    f"the dataset is at version {newest.version}, not {request.if_version};"
-                    " read it again",
-                    reason="STALE_VERSION",
-                    version=newest.version,
+            made = await begin_version(turn, dataset, request)
+            for start in range(0, len(items), BATCH_RECORDS):
+                batch = slice(start, start + BATCH_RECORDS)
+                present = await reading.present_items(
+                    turn.db, dataset.id, named.intersection(ids[batch])
                 )
-            made = domain.NextVersion(newest.version, newest.item_count)
-            for start in range(0, len(items), _WRITE_BATCH_ITEMS):
-                batch = slice(start, start + _WRITE_BATCH_ITEMS)
-                present = await reading.present_items(turn.db, dataset.id, ids[batch])
+                edited = []
                 for index, item in enumerate(items[batch], start):
                     before = present.get(item.id)
                     try:
-                        made.put(before, domain.edited(before, item))
+                        edited.append(domain.edited(before, item))
+                        made.put(before, edited[-1])
                     except Refusal as refusal:
                         raise refusal.at(f"items[{index}]") from None
-            if made.records.count:
-                await turn.record(
-                    entry(call, events.ItemsWritten(change=made.change), dataset.target),
-                    details=events.VersionNote(message=request.message),
-                    records=made.records,
-                )
+                for index, problem in (await self._checker.problems(made.state, edited)).items():
+                    id_ = f' (id "{edited[index].id}")' if edited[index].id in named else ""
+                    raise Invalid(
+                        f"items[{start + index}]{id_}: {problem}", reason="SCHEMA_VIOLATION"
+                    )
+            await record_version(turn, call, dataset, made, events.ItemsWritten, request.message)
             return api.WriteItemsResponse(version=made.version, item_ids=ids)
 
         return await self._store.execute(call, dataset.entity, write)
 
+    async def archive_items(
+        self, call: Call, request: api.ArchiveItemsRequest
+    ) -> api.ArchiveItemsResponse:
+        return await self._set_status(
+            call, request, api.ITEM_STATUS_ARCHIVED, events.ItemsArchived, api.ArchiveItemsResponse
+        )
+
+    async def unarchive_items(
+        self, call: Call, request: api.UnarchiveItemsRequest
+    ) -> api.UnarchiveItemsResponse:
+        return await self._set_status(
+            call,
+            request,
+            api.ITEM_STATUS_ACTIVE,
+            events.ItemsUnarchived,
+            api.UnarchiveItemsResponse,
+        )
+
+    async def delete_items(
+        self, call: Call, request: api.DeleteItemsRequest
+    ) -> api.DeleteItemsResponse:
+        return await self._set_status(
+            call, request, domain.DELETED, events.ItemsDeleted, api.DeleteItemsResponse
+        )
+
+    async def _set_status(
+        self,
+        call: Call,
+        request: StatusRequest,
+        status: int,
+        event: Callable[..., domain.VersionEvent],
+        response: Callable[..., R],
+    ) -> R:
+        dataset = await find_dataset(self._store, call, request.dataset_id)
+        ids = list(dict.fromkeys(request.ids))
+
+        async def change(turn: Turn) -> R:
+            made = await begin_version(turn, dataset, request)
+            for start in range(0, len(ids), BATCH_RECORDS):
+                batch = ids[start : start + BATCH_RECORDS]
+                present = await reading.present_items(turn.db, dataset.id, batch)
+                for id_ in batch:
+                    if id_ not in present:
+                        raise NotFound.of("item", id_)
+                    made.set_status(present[id_], status)
+                if status == api.ITEM_STATUS_ACTIVE:
+                    for item in present.values():
+                        item.status = api.ITEM_STATUS_ACTIVE
+                    await self._checker.require_valid(made.state, list(present.values()))
+            await record_version(turn, call, dataset, made, event, request.message)
+            return response(version=made.version)
+
+        return await self._store.execute(call, dataset.entity, change)
+
     async def list_items(self, call: Call, request: api.ListItemsRequest) -> api.ListItemsResponse:
         dataset = await find_dataset(self._store, call, request.dataset_id)
+        search = Search(request.q, request.metadata)
         if request.skip < 0 or request.sample.size < 0:
             raise Invalid('"skip" and the size of a sample cannot be negative')
-        size, status = page_size(request.limit), request.status or api.ITEM_STATUS_ACTIVE
-        after = read_cursor(request.cursor, tuple[Int32, Int64])
-        async with self._store.reading() as db:
-            version, position = after or (
-                (await reading.resolve_version(db, dataset.id, request.version)).version,
-                0,
-            )
-            sampled = None
-            if sample := request.sample.size:
-                sampled = await db.fetchval(
-                    SQL["sample_positions"],
-                    dataset.id,
-                    version,
-                    status,
-                    request.sample.seed,
-                    sample,
-                )
-        found = await self._store.search(
-            SQL["list_items"],
-            *(dataset.id, version, position, status, sampled),
-            *(0 if after else request.skip, size + 1, PAGE_BYTES_MAX),
+        if search and (request.skip or request.sample.size):
+            raise Invalid('"skip" and "sample" cannot be used with "q" or "metadata"')
+        scope, sampled, after = await self._place(dataset, request)
+
+        def is_found(row: Record) -> bool:
+            values = (row["input"], row["expected_output"])
+            return search.finds(row["metadata"], values, (row["id"], *(row["tags"] or ())))
+
+        fetch = partial(
+            self._store.search, budgeted(SQL["list_items"]), *scope, search.patterns, sampled
         )
-        size = size_within_budget(found, size)
-        rows, cursor = page(found, size, lambda row: (version, row["position"]))
-        response = api.ListItemsResponse(version=version, next_cursor=cursor)
+        rows, last = await read_page(
+            fetch, after, page_size(request.limit), is_found if search else None
+        )
+        version = scope[1]
+        response = api.ListItemsResponse(version=version, next_cursor=cursor_at(version, last))
         for row in rows:
             reading.timed_item_of(row, response.items.add)
         return response
 
-    async def list_versions(
-        self, call: Call, request: api.ListVersionsRequest
-    ) -> api.ListVersionsResponse:
-        dataset = await find_dataset(self._store, call, request.dataset_id)
-        size = page_size(request.limit)
-        (up_to,) = read_cursor(request.cursor, tuple[Int32]) or (VERSION_MAX,)
-        found = await self._store.fetch(SQL["list_versions"], dataset.id, up_to, None, size + 1)
-        rows, cursor = page(found, size, lambda row: (row["version"] - 1,))
-        versions = [_version(dataset, Version(*row)) for row in rows]
-        return api.ListVersionsResponse(versions=versions, next_cursor=cursor)
+    async def _place(
+        self, dataset: Listed, request: api.ListItemsRequest
+    ) -> tuple[tuple[str, int, int, list[str] | None], list[int] | None, int]:
+        """Which items are listed, the positions of a sample of them, and where the page begins."""
+        cursor = read_cursor(request.cursor, tuple[Int32, Int64])
+        async with self._store.reading() as db:
+            version, after = cursor or (
+                (await reading.resolve_version(db, dataset.id, request.version)).version,
+                0,
+            )
+            scope = (
+                dataset.id,
+                version,
+                request.status or api.ITEM_STATUS_ACTIVE,
+                list(request.tag) or None,
+            )
+            sampled = None
+            if size := request.sample.size:
+                sampled = await db.fetchval(
+                    SQL["sample_positions"], *scope, request.sample.seed, size
+                )
+            if request.skip and not cursor:
+                after = (
+                    await db.fetchval(SQL["skip_items"], *scope, sampled, request.skip)
+                    or _PAST_THE_END
+                )
+        return scope, sampled, after
 
-    async def get_version(
-        self, call: Call, request: api.GetVersionRequest
-    ) -> api.GetVersionResponse:
+    async def export_items(
+        self, call: Call, request: api.ExportItemsRequest
+    ) -> AsyncIterator[api.ExportItemsResponse]:
         dataset = await find_dataset(self._store, call, request.dataset_id)
         async with self._store.reading() as db:
-            version = await reading.resolve_version(db, dataset.id, request.version)
-        return api.GetVersionResponse(
-            version=_version(dataset, version),
-            project_id=dataset.project_id,
-            dataset_name=dataset.name,
+            version = (await reading.resolve_version(db, dataset.id, request.version)).version
+        batches = (
+            list(map(exporting.record_of, rows))
+            async for rows in reading.scan_items(self._store, dataset.id, version, request.status)
         )
+        async for part in export(
+            f"{dataset.name}-v{version}", request.format, exporting.COLUMNS, batches
+        ):
+            yield api.ExportItemsResponse(part=part)

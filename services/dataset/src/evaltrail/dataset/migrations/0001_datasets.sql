@@ -5,10 +5,14 @@ CREATE TABLE datasets (
     name        text COLLATE "C" NOT NULL,
     description text NOT NULL,
     metadata    text NOT NULL,
-    created_at  timestamptz NOT NULL
+    created_at  timestamptz NOT NULL,
+    deleted_at  timestamptz,
+    -- Those it was created with. A row in `schemas` replaces them.
+    input_schema           text NOT NULL,
+    expected_output_schema text NOT NULL
 );
 -- For find_named_dataset.
-CREATE UNIQUE INDEX datasets_by_name ON datasets (name, project_id);
+CREATE UNIQUE INDEX datasets_by_name ON datasets (name, project_id) WHERE deleted_at IS NULL;
 -- For list_datasets.
 CREATE INDEX datasets_by_age ON datasets (project_id, created_at, id);
 
@@ -26,6 +30,19 @@ CREATE TABLE versions (
     removed       bigint NOT NULL,
     last_position bigint NOT NULL,
     PRIMARY KEY (dataset_id, version)
+);
+
+CREATE TABLE schemas (
+    dataset_id             text COLLATE "C" PRIMARY KEY,
+    input_schema           text NOT NULL,
+    expected_output_schema text NOT NULL
+);
+
+CREATE TABLE labels (
+    dataset_id text COLLATE "C" NOT NULL,
+    label      text COLLATE "C" NOT NULL,
+    version    integer NOT NULL,
+    PRIMARY KEY (dataset_id, label)
 );
 
 -- One row for each state of an item, which holds from since_version up to before until_version.
@@ -47,7 +64,7 @@ CREATE TABLE items (
     source_span_id  text
 );
 -- For list_items.
-CREATE INDEX items_in_order ON items (dataset_id, position, until_version);
--- For find_items and end_items. With dataset_id as a column of its own, the planner could take the
+CREATE INDEX items_in_order ON items (dataset_id, position, until_version, since_version);
+-- For finding items by id. With dataset_id as a column of its own, the planner could take the
 -- index above for a dataset that it has no statistics on, and read every item to find one.
 CREATE INDEX items_by_id ON items ((dataset_id || id), until_version);

@@ -132,3 +132,14 @@ class CatalogService:
         experiment = await find_experiment(self._store, call, request.experiment_id)
         async with self._store.reading() as db:
             return api.GetExperimentResponse(experiment=await read_experiment(db, experiment.id))
+
+    async def count_experiments(
+        self, _call: Call, request: api.CountExperimentsRequest
+    ) -> api.CountExperimentsResponse:
+        found = await self._store.fetch(SQL["count_by_dataset"], list(request.dataset_ids))
+        return api.CountExperimentsResponse(
+            uses={
+                dataset_id: api.DatasetUse(experiment_count=count, last_run_at=timestamp(last))
+                for dataset_id, count, last in found
+            }
+        )

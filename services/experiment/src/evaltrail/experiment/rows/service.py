@@ -1,16 +1,12 @@
 """The RPCs that write and read rows."""
 
+from functools import partial
+
 from evaltrail.api.v1 import experiment_pb2 as api
 from evaltrail.core.errors import Conflict
-from evaltrail.core.paging import (
-    PAGE_BYTES_MAX,
-    Int64,
-    page,
-    page_size,
-    read_cursor,
-    size_within_budget,
-)
+from evaltrail.core.paging import Int64, cursor_at, page_size, read_cursor
 from evaltrail.core.rpc.calls import Call
+from evaltrail.core.scanning import budgeted, read_page
 from evaltrail.core.store.commands import entry
 from evaltrail.core.store.store import Store
 from evaltrail.events.v1 import experiment_pb2 as events
@@ -39,8 +35,9 @@ class RowService:
         experiment = await find_experiment(self._store, call, request.experiment_id)
         size = page_size(request.limit)
         (after,) = read_cursor(request.cursor, tuple[Int64]) or (0,)
-        found = await self._store.fetch(
-            SQL["list_rows"], experiment.id, after, size + 1, PAGE_BYTES_MAX
-        )
-        rows, cursor = page(found, size_within_budget(found, size), lambda row: (row["position"],))
-        return api.ListRowsResponse(rows=map(fields_of, rows), next_cursor=cursor)  # type: ignore[arg-type]
+        fetch = partial(self._store.fetch, budgeted(SQL["list_rows"]), experiment.id)
+        rows, last = await read_page(fetch, after, size)
+        response = api.ListRowsResponse(next_cursor=cursor_at(last))
+        for row in rows:
+            response.rows.add(**fields_of(row))
+        return response

@@ -7,7 +7,6 @@ from evaltrail.api.v1.run_pb2 import RUN_STATUS_FAILED
 from evaltrail.core import jsontext
 from evaltrail.core.errors import Conflict
 from evaltrail.core.log.content import Records
-from evaltrail.core.paging import PAGE_BYTES_MAX
 from evaltrail.core.rpc.calls import Call
 from evaltrail.core.store.commands import Turn, entry
 from evaltrail.core.store.store import Store
@@ -110,7 +109,7 @@ class WorkService:
             if request.error:
                 await record_failure(turn, call, run, request.error)
             elif event == events.RunEnded(status=RUN_STATUS_FAILED):
-                (first,) = await turn.db.fetch(SQL["list_rows"], run.id, 0, 1, PAGE_BYTES_MAX)
+                (first,) = await turn.db.fetch(SQL["list_rows"], run.id, 0, 1)
                 error = f"no item succeeded; the first said: {jsontext.plain(first['error'])}"
                 await record_failure(turn, call, run, error)
             else:

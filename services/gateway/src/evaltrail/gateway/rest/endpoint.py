@@ -19,7 +19,7 @@ from evaltrail.core.rpc.statuses import status_of
 from evaltrail.gateway.rest.bodies import read_form, read_json
 from evaltrail.gateway.rest.codec import codec_for
 from evaltrail.gateway.rest.parameters import read_parameters
-from evaltrail.gateway.rest.responses import json_response, response_for
+from evaltrail.gateway.rest.responses import file_response, json_response, response_for
 from evaltrail.gateway.rest.routes import Route
 
 TRANSFER_SECONDS_MAX = 3600
@@ -33,7 +33,10 @@ class Endpoint:
         method = route.method
         self._route = route
         self._keyring = keyring
-        self._has_json_body, self._is_upload = route.has_json_body, route.is_upload
+        self._has_json_body = route.has_json_body
+        self._send = (
+            self._upload if route.is_upload else self._download if route.is_download else self._call
+        )
         self._reply = codec_for(route.reply)
         self._rpc = getattr(peers[method.host], method.shape)(
             method.path, method.request_type.SerializeToString, method.response_type.FromString
@@ -44,7 +47,7 @@ class Endpoint:
         structlog.contextvars.bind_contextvars(request_id=request_id)
         try:
             metadata = await self._admit(request, request_id)
-            response = await (self._upload if self._is_upload else self._call)(request, metadata)
+            response = await self._send(request, metadata)
         except ClientDisconnect:
             response = Response(status_code=_CLIENT_CLOSED_REQUEST)
         except Exception as error:
@@ -95,6 +98,24 @@ class Endpoint:
         finally:
             await form.close()
         return self._respond(reply)
+
+    async def _download(self, request: Request, metadata: Metadata) -> Response:
+        stream = self._rpc(
+            self._message(request, {}), metadata=metadata, timeout=TRANSFER_SECONDS_MAX
+        )
+        replies = aiter(stream)
+        first = (await anext(replies)).part  # Until now an error can still be told as one.
+
+        async def data() -> AsyncIterator[bytes]:
+            # A later error breaks the connection, so no one takes part of a file for all of it.
+            try:
+                yield first.data
+                async for reply in replies:
+                    yield reply.part.data
+            finally:
+                stream.cancel()
+
+        return file_response(first.name, first.content_type, data())
 
     def _respond(self, reply: Message) -> Response:
         rpc = self._route.method.rpc

@@ -16,6 +16,7 @@ from evaltrail.gateway.rest.routes import Route
 Json = dict[str, Any]
 
 _REFERENCE = "#/components/schemas/{name}"
+_FILE = {"type": "string", "format": "binary"}
 _IDEMPOTENCY_KEY = {
     "name": "Idempotency-Key",
     "in": "header",
@@ -71,6 +72,8 @@ def _operation(route: Route, schemas: Json) -> Json:
     method = route.method
     role = Role.Name(method.rpc.role).removeprefix("ROLE_").lower()
     success = {"description": "Done.", "content": _content(route.reply.name)}
+    if route.is_download:
+        success["content"] = {"*/*": {"schema": _FILE}}
     operation: Json = {
         "operationId": method.name,
         "tags": [method.descriptor.containing_service.name],
@@ -91,8 +94,7 @@ def _operation(route: Route, schemas: Json) -> Json:
     if route.has_json_body:
         operation["requestBody"] = {"content": _content(route.request.name)}
     elif route.is_upload:
-        file = {"type": "string", "format": "binary"}
-        parts = {"file": file, **_parameter_schemas(route, schemas)}
+        parts = {"file": _FILE, **_parameter_schemas(route, schemas)}
         form = {"type": "object", "required": ["file"], "properties": parts}
         operation["requestBody"] = {
             "required": True,

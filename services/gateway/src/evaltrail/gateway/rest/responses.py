@@ -1,13 +1,15 @@
 """JSON responses, and the one table from gRPC's codes to HTTP's."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import AsyncIterable, Mapping
 from http import HTTPStatus
 from typing import Any
+from urllib.parse import quote
 
 import msgspec
 from google.rpc.status_pb2 import Status
 from grpc import StatusCode
-from starlette.responses import Response
+from starlette.responses import Response, StreamingResponse
 
 from evaltrail.core.rpc.statuses import code_of, info_of
 
@@ -41,6 +43,13 @@ class ErrorBody(msgspec.Struct):
 def json_response(body: Any, status: int = HTTPStatus.OK) -> Response:
     headers = SAFE_HEADERS | _EXTRA_HEADERS.get(status, {})
     return Response(msgspec.json.encode(body), status, headers, "application/json")
+
+
+def file_response(name: str, content_type: str, data: AsyncIterable[bytes]) -> Response:
+    safe_name = re.sub(r"[^\w.-]+", "_", name)
+    disposition = f"attachment; filename*=UTF-8''{quote(safe_name)}"
+    headers = {**SAFE_HEADERS, "content-type": content_type, "content-disposition": disposition}
+    return StreamingResponse(data, headers=headers)
 
 
 def error_response(status: int, code: str, message: str, details: Mapping[str, str]) -> Response:

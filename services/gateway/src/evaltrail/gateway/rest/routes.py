@@ -50,6 +50,11 @@ class Route:
         return self.method.descriptor.client_streaming
 
     @property
+    def is_download(self) -> bool:
+        """A stream of responses is a file."""
+        return self.method.descriptor.server_streaming
+
+    @property
     def has_json_body(self) -> bool:
         return self.verb in ("POST", "PUT", "PATCH") and not self.is_upload
 

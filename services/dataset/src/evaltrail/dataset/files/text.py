@@ -1,0 +1,81 @@
+"""Text files: their encoding, and whether they hold JSON or a delimited table."""
+
+import codecs
+import io
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import PurePath
+from typing import IO, TextIO
+
+import chardet
+
+from evaltrail.api.v1.dataset_pb2 import ImportOptions
+from evaltrail.core.errors import Invalid
+from evaltrail.core.limits import FILE_BYTES_MAX
+from evaltrail.dataset.files.delimited import read_delimited
+from evaltrail.dataset.files.json_rows import read_json
+from evaltrail.dataset.files.rows import HeaderScore, Lines, Table
+
+_DELIMITED_ENDINGS = {".csv", ".tsv", ".tab"}
+_JSON_ENDINGS = {".json", ".jsonl", ".ndjson"}
+# Ordinary ASCII text can pass for these.
+_LOOKALIKE_ENCODINGS = ("utf-7", "hz")
+_FENCE = re.compile(r"```\w*\s*")
+
+
+@contextmanager
+def open_text(file: IO[bytes], options: ImportOptions, score: HeaderScore) -> Iterator[Table]:
+    encoding = options.encoding or _detect_encoding(file)
+    try:
+        # Those who name UTF-8 mean it with or without a byte-order mark.
+        codec = "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
+        text = io.TextIOWrapper(file, codec, newline="")
+    except (LookupError, ValueError):
+        raise Invalid(f'"{encoding}" is not a known text encoding') from None
+    lines = partial(_unfenced, text)
+    try:
+        with text:
+            if _is_json(lines, options):
+                table = read_json(lines, score)
+            else:
+                table = read_delimited(lines(), options.delimiter, score, options.header)
+            table.encoding = encoding
+            yield table
+    except UnicodeError as error:
+        raise Invalid(f'the file is not {encoding} text ({error}); set "encoding"') from None
+
+
+def _detect_encoding(file: IO[bytes]) -> str:
+    detected = chardet.detect(
+        file.read(),
+        max_bytes=FILE_BYTES_MAX,
+        prefer_superset=False,
+        exclude_encodings=_LOOKALIKE_ENCODINGS,
+    )
+    if detected["encoding"] is None:
+        raise Invalid('the file does not look like text; if it is, set "encoding"')
+    return detected["encoding"]
+
+
+def _unfenced(text: TextIO) -> Iterator[str]:
+    """The lines, without the code fence that a chat assistant puts around a file."""
+    text.seek(0)
+    lines = iter(text.readline, "")
+    is_fenced = bool(_FENCE.fullmatch(text.readline()))
+    text.seek(0)
+    if not is_fenced:
+        return lines
+    kept = ["\n", *list(lines)[1:]]
+    while kept and kept[-1].isspace():
+        kept.pop()
+    return iter(kept[:-1] if kept and kept[-1].strip() == "```" else kept)
+
+
+def _is_json(lines: Lines, options: ImportOptions) -> bool:
+    endings = {ending.lower() for ending in PurePath(options.file_name).suffixes[-2:]}
+    if options.delimiter or endings & _DELIMITED_ENDINGS:
+        return False
+    first = next((line for line in lines() if not line.isspace()), "")
+    return bool(endings & _JSON_ENDINGS) or first.lstrip()[:1] in ("{", "[")

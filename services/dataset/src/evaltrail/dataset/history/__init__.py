@@ -1,0 +1,1 @@
+"""A dataset's past: versions, labels, diffs, restoring, and one item's history."""
