@@ -1,8 +1,14 @@
+import csv
 import gzip
+import io
 import json
 
+import grpc
+import openpyxl
 import pytest
 
+from evaltrail.api.v1.experiment_pb2 import StreamRowsRequest
+from evaltrail.api.v1.experiment_pb2_grpc import ExperimentServiceStub
 from tests.support import ok, refused
 
 ROW = {
@@ -105,3 +111,126 @@ def test_a_gzipped_batch_is_taken(api):
     body = gzip.compress(json.dumps({"rows": [ROW]}).encode())
     route, headers = f"experiments/{api.experiment()}/rows", {"content-encoding": "gzip"}
     assert ok(api.http.post(route, content=body, headers=headers)) == {"rowIds": ["case-1"]}
+
+
+def test_a_patch_changes_only_the_fields_given(api):
+    base = api.experiment(name="taken")
+    route = f"experiments/{api.experiment(description='words', tags=['a'], parameters={'k': 1})}"
+    before = api.get(route)
+    changes = {"name": "new", "tags": [], "metadata": {"m": 1}, "baseExperimentId": base}
+    assert api.patch(route, **changes) == before | changes
+    assert api.patch(route, description="")["baseExperimentId"] == base
+    assert api.patch(route, baseExperimentId=None)["baseExperimentId"] is None
+    refused(api.http.patch(route, json={"name": "taken"}), 409)
+
+
+def test_a_deleted_experiment_is_hidden_is_no_base_and_can_come_back(api):
+    oldest, deleted = api.experiment(), api.experiment([ROW], name="e")
+    newest = api.experiment(baseExperimentId=deleted)
+    ok(api.http.delete(f"experiments/{deleted}"))
+
+    refused(api.http.get(f"experiments/{deleted}/rows"), 404)
+    assert api.get("experiments")["total"] == 2
+    assert api.summary(newest)["baseExperimentId"] == oldest
+    assert api.post(f"experiments/{deleted}:undelete")["rowCount"] == 1
+
+
+@pytest.mark.parametrize(
+    ("query", "found"),
+    [
+        ({"sort": "s"}, "cadbe"),
+        ({"sort": "-s"}, "adcbe"),
+        ({"score": "s"}, "acd"),
+        ({"score": "s", "maxScore": 0.5}, "c"),
+        ({"score": "s", "minScore": 0.5, "tag": "t"}, "d"),
+        ({"hasError": True}, "be"),
+        ({"hasError": False, "sort": "s", "q": "YES"}, "ca"),
+        ({"q": "timeout"}, "b"),
+        ({"metadata.lang": "de"}, "d"),
+        ({"tag": "t"}, "cd"),
+    ],
+)
+def test_rows_are_filtered_sorted_and_searched_across_pages(api, query, found):
+    experiment = api.experiment(
+        [
+            {"id": "a", "output": "yes", "scores": {"s": 1}},
+            {"id": "b", "error": "Timeout"},
+            {"id": "c", "output": {"answer": "Yes"}, "scores": {"s": 0}, "tags": ["t"]},
+            {"id": "d", "scores": {"s": 1}, "tags": ["t"], "metadata": {"lang": "de"}},
+            {"id": "e", "scoreDetails": {"s": {"error": "no reply"}}},
+        ]
+    )
+    assert [row["id"] for row in api.rows(experiment, limit=1, **query)] == list(found)
+
+
+def test_a_mistyped_score_is_named_with_those_there_are(api):
+    route = f"experiments/{api.experiment([ROW])}/rows?sort=corect"
+    assert "concise, correct, tokens" in refused(api.http.get(route), 404)
+
+
+def test_a_score_and_its_error_replace_each_other(api):
+    experiment, failed = api.experiment([ROW]), {"scoreDetails": {"correct": {"error": "x"}}}
+    route = f"experiments/{experiment}/rows"
+    api.post(route, rows=[{"id": "case-1", **failed}])
+    assert api.rows(experiment)[0]["scores"] == {"concise": 0.8}
+    api.post(route, rows=[{"id": "case-1", "scores": {"correct": 0}}])
+    assert api.rows(experiment)[0]["scoreDetails"] == {}
+    assert "both" in refused(api.http.post(route, json={"rows": [ROW | failed]}), 400)
+
+
+def test_a_stream_answers_each_batch_in_order_and_stops_at_a_bad_one(api, stack):
+    experiment = api.experiment()
+    requests = [
+        StreamRowsRequest(rows=[{"id": "same", "output": str(n)}, {"id": str(n)}])
+        for n in range(50)
+    ]
+    requests[0].experiment_id = experiment
+    requests += [
+        StreamRowsRequest(rows=[{"scores": {"s": 2}}]),
+        StreamRowsRequest(rows=[{"id": "never"}]),
+    ]
+    with grpc.insecure_channel(stack.state.grpc["experiment"]) as channel:
+        replies = ExperimentServiceStub(channel).StreamRows(
+            iter(requests), metadata=[("x-api-key", api.key)]
+        )
+        assert [next(replies).row_ids[1] for _ in range(50)] == [str(n) for n in range(50)]
+        with pytest.raises(grpc.RpcError, match="from 0 to 1"):
+            next(replies)
+    rows = api.rows(experiment)
+    assert (len(rows), rows[0]["output"]) == (51, 49)
+
+
+def test_exports_hold_every_row_whole_with_reasons_and_metadata(api):
+    long = 'a, "b"\n' * 715
+    rows = [
+        {
+            "id": str(n),
+            "output": output,
+            "metadata": {"lang": "de"},
+            "scores": {"judge": 0.5},
+            "scoreDetails": {"judge": {"reason": "why"}},
+        }
+        for n, output in enumerate([long, "=1+1", *["x"] * 248])
+    ]
+    route = f"experiments/{api.experiment(rows)}/export"
+
+    lines = [json.loads(line) for line in api.http.get(route).text.splitlines()]
+    assert lines == [row | {"metrics": {}} for row in rows]
+    file = api.http.get(f"{route}?format=csv").text
+    table = list(csv.DictReader(io.StringIO(file, newline="")))
+    assert [row["output"] for row in table] == [long, "'=1+1", *["x"] * 248]
+    assert {(row["scores.judge"], row["reasons.judge"], row["metadata"]) for row in table} == {
+        ("0.5", "why", '{"lang":"de"}')
+    }
+    header, *cells = openpyxl.load_workbook(
+        io.BytesIO(api.http.get(f"{route}?format=xlsx").content)
+    ).active.values
+    assert (
+        len(cells),
+        cells[1][header.index("output")],
+        cells[1][header.index("scores.judge")],
+    ) == (250, "=1+1", 0.5)
+
+    dataset = api.dataset()
+    ok(api.upload(dataset, file, mapping={"output": "input", "input": "skip"}))
+    assert [item["input"] for item in api.items(dataset)[:2]] == [long, "=1+1"]

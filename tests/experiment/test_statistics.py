@@ -84,3 +84,14 @@ def test_the_detectable_difference_is_shown_four_times_in_five(scorer):
         for _ in range(500)
     ]
     assert np.mean([test.p_value <= 0.05 for test in tests]) == pytest.approx(0.8, abs=0.07)
+
+
+@given(st.lists(st.tuples(st.booleans(), st.booleans()), min_size=1))
+def test_kappa_is_agreement_beyond_chance(ratings):
+    first, second = np.array(ratings).T
+    chance = first.mean() * second.mean() + (~first).mean() * (~second).mean()
+    expected = (
+        None if chance == 1 else pytest.approx(((first == second).mean() - chance) / (1 - chance))
+    )
+    counts = map(ratings.count, [(True, True), (False, False), (True, False), (False, True)])
+    assert statistics.cohens_kappa(*counts) == expected

@@ -111,3 +111,25 @@ def test_the_base_is_the_one_asked_for_else_its_own_else_its_branchs_else_the_la
     bases = [api.summary(each)["baseExperimentId"] for each in (first, third, pinned, other)]
     assert bases == [None, first, second, pinned]
     assert api.summary(pinned, compareTo=first)["baseExperimentId"] == first
+
+
+def test_a_scorers_errors_are_counted_beside_its_average(api):
+    failed = [
+        {"input": f"x{n}", "scores": {"other": 1}, "scoreDetails": {"s": {"error": "no reply"}}}
+        for n in range(5)
+    ]
+    other, score = api.summary(api.experiment(scored([1] * 5) + failed))["scores"]
+    assert pick(score, "average", "count", "errors", "skipped") == (1, 5, 5, 0)
+    assert pick(other, "errors", "skipped") == (0, 5)
+
+
+def test_a_summary_shows_each_write_at_once(api):
+    experiment = api.experiment()
+    for value in (0, 1, 0.5):
+        api.post(f"experiments/{experiment}/rows", rows=[{"id": "a", "scores": {"s": value}}])
+        assert api.summary(experiment)["scores"][0]["average"] == value
+
+
+def test_more_rows_than_one_read_holds_are_all_counted(api):
+    (score,) = compared(api, scored([0, 1] * 10_500), scored([1] * 21_000))["scores"]
+    assert pick(score, "pairs", "improvements", "baseAverage") == (21_000, 10_500, 0.5)

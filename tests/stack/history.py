@@ -27,6 +27,19 @@ def make_history(api, model):
         repoInfo={"branch": "main"},
     )
     api.post(f"experiments/{experiment}/rows", rows=[{"id": 2, "error": "x"}, {"input": "\0"}])
+    route = f"experiments/{experiment}"
+    api.post(
+        f"{route}/feedback", feedback=[{"id": 3, "scores": {"b": 0, "c": 1}, "comment": "why"}]
+    )
+    api.post(
+        f"{route}/rows",
+        rows=[{"id": 3, "scoreDetails": {"b": {"error": "x"}, "d": {"reason": "y"}}}],
+    )
+    api.patch(route, name="renamed", tags=["t"])
+    api.post(f"{route}:gate", baseExperimentId=base["id"])
+    for each in (experiment, api.experiment()):
+        ok(api.http.delete(f"experiments/{each}"))
+    api.post(f"{route}:undelete")
     project = api.post("projects", name="other")["id"]
     api.patch(f"projects/{project}", name="renamed")
     ok(api.http.delete(f"keys/{api.post('keys', name='gone', role='viewer')['id']}"))
@@ -53,7 +66,9 @@ def every_read(api):
         ]
         paths += [f"{route}/items?version={n}" for n in range(dataset["version"] + 1)]
     for experiment in api.get("experiments")["experiments"]:
-        paths += [f"experiments/{experiment['id']}{part}" for part in ("", "/rows", "/summary")]
+        paths += [
+            f"experiments/{experiment['id']}{part}" for part in ("", "/rows", "/summary", "/export")
+        ]
     responses = {path: api.http.get(path) for path in paths}
     assert all(response.is_success for response in responses.values())
     return {path: response.text for path, response in responses.items()}

@@ -64,6 +64,48 @@ VERDICT_INCONCLUSIVE: Verdict.ValueType  # 3
 """The difference could be noise."""
 Global___Verdict: _TypeAlias = Verdict  # noqa: Y015
 
+class _CaseFilter:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _CaseFilterEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_CaseFilter.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    CASE_FILTER_UNSPECIFIED: _CaseFilter.ValueType  # 0
+    CASE_FILTER_REGRESSED: _CaseFilter.ValueType  # 1
+    CASE_FILTER_IMPROVED: _CaseFilter.ValueType  # 2
+    CASE_FILTER_CHANGED: _CaseFilter.ValueType  # 3
+    """Either."""
+
+class CaseFilter(_CaseFilter, metaclass=_CaseFilterEnumTypeWrapper): ...
+
+CASE_FILTER_UNSPECIFIED: CaseFilter.ValueType  # 0
+CASE_FILTER_REGRESSED: CaseFilter.ValueType  # 1
+CASE_FILTER_IMPROVED: CaseFilter.ValueType  # 2
+CASE_FILTER_CHANGED: CaseFilter.ValueType  # 3
+"""Either."""
+Global___CaseFilter: _TypeAlias = CaseFilter  # noqa: Y015
+
+class _Outcome:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _OutcomeEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Outcome.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    OUTCOME_UNSPECIFIED: _Outcome.ValueType  # 0
+    OUTCOME_PASSED: _Outcome.ValueType  # 1
+    OUTCOME_FAILED: _Outcome.ValueType  # 2
+    OUTCOME_UNDECIDED: _Outcome.ValueType  # 3
+    """The evidence is missing or incomplete. It outweighs a failure."""
+
+class Outcome(_Outcome, metaclass=_OutcomeEnumTypeWrapper): ...
+
+OUTCOME_UNSPECIFIED: Outcome.ValueType  # 0
+OUTCOME_PASSED: Outcome.ValueType  # 1
+OUTCOME_FAILED: Outcome.ValueType  # 2
+OUTCOME_UNDECIDED: Outcome.ValueType  # 3
+"""The evidence is missing or incomplete. It outweighs a failure."""
+Global___Outcome: _TypeAlias = Outcome  # noqa: Y015
+
 @_typing.final
 class Experiment(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
@@ -84,6 +126,7 @@ class Experiment(_message.Message):
     ROW_COUNT_FIELD_NUMBER: _builtins.int
     ERROR_COUNT_FIELD_NUMBER: _builtins.int
     CREATED_AT_FIELD_NUMBER: _builtins.int
+    PLANNED_ROW_COUNT_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     project_id: _builtins.str
     name: _builtins.str
@@ -97,6 +140,7 @@ class Experiment(_message.Message):
     repo_info: _builtins.str
     row_count: _builtins.int
     error_count: _builtins.int
+    planned_row_count: _builtins.int
     @_builtins.property
     def tags(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     @_builtins.property
@@ -122,10 +166,11 @@ class Experiment(_message.Message):
         row_count: _builtins.int = ...,
         error_count: _builtins.int = ...,
         created_at: _timestamp_pb2.Timestamp | None = ...,
+        planned_row_count: _builtins.int | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_base_experiment_id", b"_base_experiment_id", "_dataset_id", b"_dataset_id", "_dataset_version", b"_dataset_version", "base_experiment_id", b"base_experiment_id", "created_at", b"created_at", "dataset_id", b"dataset_id", "dataset_version", b"dataset_version"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_base_experiment_id", b"_base_experiment_id", "_dataset_id", b"_dataset_id", "_dataset_version", b"_dataset_version", "_planned_row_count", b"_planned_row_count", "base_experiment_id", b"base_experiment_id", "created_at", b"created_at", "dataset_id", b"dataset_id", "dataset_version", b"dataset_version", "planned_row_count", b"planned_row_count"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_base_experiment_id", b"_base_experiment_id", "_dataset_id", b"_dataset_id", "_dataset_version", b"_dataset_version", "base_experiment_id", b"base_experiment_id", "created_at", b"created_at", "dataset_id", b"dataset_id", "dataset_version", b"dataset_version", "description", b"description", "error_count", b"error_count", "id", b"id", "lower_is_better", b"lower_is_better", "metadata", b"metadata", "name", b"name", "parameters", b"parameters", "project_id", b"project_id", "repo_info", b"repo_info", "row_count", b"row_count", "source", b"source", "tags", b"tags"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_base_experiment_id", b"_base_experiment_id", "_dataset_id", b"_dataset_id", "_dataset_version", b"_dataset_version", "_planned_row_count", b"_planned_row_count", "base_experiment_id", b"base_experiment_id", "created_at", b"created_at", "dataset_id", b"dataset_id", "dataset_version", b"dataset_version", "description", b"description", "error_count", b"error_count", "id", b"id", "lower_is_better", b"lower_is_better", "metadata", b"metadata", "name", b"name", "parameters", b"parameters", "planned_row_count", b"planned_row_count", "project_id", b"project_id", "repo_info", b"repo_info", "row_count", b"row_count", "source", b"source", "tags", b"tags"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__base_experiment_id: _TypeAlias = _typing.Literal["base_experiment_id"]  # noqa: Y015
     _WhichOneofArgType__base_experiment_id: _TypeAlias = _typing.Literal["_base_experiment_id", b"_base_experiment_id"]  # noqa: Y015
@@ -133,14 +178,104 @@ class Experiment(_message.Message):
     _WhichOneofArgType__dataset_id: _TypeAlias = _typing.Literal["_dataset_id", b"_dataset_id"]  # noqa: Y015
     _WhichOneofReturnType__dataset_version: _TypeAlias = _typing.Literal["dataset_version"]  # noqa: Y015
     _WhichOneofArgType__dataset_version: _TypeAlias = _typing.Literal["_dataset_version", b"_dataset_version"]  # noqa: Y015
+    _WhichOneofReturnType__planned_row_count: _TypeAlias = _typing.Literal["planned_row_count"]  # noqa: Y015
+    _WhichOneofArgType__planned_row_count: _TypeAlias = _typing.Literal["_planned_row_count", b"_planned_row_count"]  # noqa: Y015
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__base_experiment_id) -> _WhichOneofReturnType__base_experiment_id | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__dataset_id) -> _WhichOneofReturnType__dataset_id | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__dataset_version) -> _WhichOneofReturnType__dataset_version | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__planned_row_count) -> _WhichOneofReturnType__planned_row_count | None: ...
 
 Global___Experiment: _TypeAlias = Experiment  # noqa: Y015
+
+@_typing.final
+class ScoreDetail(_message.Message):
+    """More about one score of a row."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    REASON_FIELD_NUMBER: _builtins.int
+    ERROR_FIELD_NUMBER: _builtins.int
+    SOURCE_FIELD_NUMBER: _builtins.int
+    ACTOR_FIELD_NUMBER: _builtins.int
+    CREATED_AT_FIELD_NUMBER: _builtins.int
+    OWN_VALUE_FIELD_NUMBER: _builtins.int
+    reason: _builtins.str
+    error: _builtins.str
+    """Why the scorer gave no score. It is counted as an error, never as a zero."""
+    source: _builtins.str
+    """The rest is set for a score given as feedback, and ignored in a write."""
+    own_value: _builtins.float
+    """The row's own score of this name, which the feedback outranks."""
+    @_builtins.property
+    def actor(self) -> _common_pb2.Actor: ...
+    @_builtins.property
+    def created_at(self) -> _timestamp_pb2.Timestamp: ...
+    def __init__(
+        self,
+        *,
+        reason: _builtins.str | None = ...,
+        error: _builtins.str | None = ...,
+        source: _builtins.str | None = ...,
+        actor: _common_pb2.Actor | None = ...,
+        created_at: _timestamp_pb2.Timestamp | None = ...,
+        own_value: _builtins.float | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_error", b"_error", "_own_value", b"_own_value", "_reason", b"_reason", "_source", b"_source", "actor", b"actor", "created_at", b"created_at", "error", b"error", "own_value", b"own_value", "reason", b"reason", "source", b"source"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_error", b"_error", "_own_value", b"_own_value", "_reason", b"_reason", "_source", b"_source", "actor", b"actor", "created_at", b"created_at", "error", b"error", "own_value", b"own_value", "reason", b"reason", "source", b"source"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__error: _TypeAlias = _typing.Literal["error"]  # noqa: Y015
+    _WhichOneofArgType__error: _TypeAlias = _typing.Literal["_error", b"_error"]  # noqa: Y015
+    _WhichOneofReturnType__own_value: _TypeAlias = _typing.Literal["own_value"]  # noqa: Y015
+    _WhichOneofArgType__own_value: _TypeAlias = _typing.Literal["_own_value", b"_own_value"]  # noqa: Y015
+    _WhichOneofReturnType__reason: _TypeAlias = _typing.Literal["reason"]  # noqa: Y015
+    _WhichOneofArgType__reason: _TypeAlias = _typing.Literal["_reason", b"_reason"]  # noqa: Y015
+    _WhichOneofReturnType__source: _TypeAlias = _typing.Literal["source"]  # noqa: Y015
+    _WhichOneofArgType__source: _TypeAlias = _typing.Literal["_source", b"_source"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__error) -> _WhichOneofReturnType__error | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__own_value) -> _WhichOneofReturnType__own_value | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__reason) -> _WhichOneofReturnType__reason | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__source) -> _WhichOneofReturnType__source | None: ...
+
+Global___ScoreDetail: _TypeAlias = ScoreDetail  # noqa: Y015
+
+@_typing.final
+class Comment(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TEXT_FIELD_NUMBER: _builtins.int
+    SOURCE_FIELD_NUMBER: _builtins.int
+    ACTOR_FIELD_NUMBER: _builtins.int
+    CREATED_AT_FIELD_NUMBER: _builtins.int
+    text: _builtins.str
+    source: _builtins.str
+    @_builtins.property
+    def actor(self) -> _common_pb2.Actor: ...
+    @_builtins.property
+    def created_at(self) -> _timestamp_pb2.Timestamp: ...
+    def __init__(
+        self,
+        *,
+        text: _builtins.str = ...,
+        source: _builtins.str = ...,
+        actor: _common_pb2.Actor | None = ...,
+        created_at: _timestamp_pb2.Timestamp | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["actor", b"actor", "created_at", b"created_at"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["actor", b"actor", "created_at", b"created_at", "source", b"source", "text", b"text"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Comment: _TypeAlias = Comment  # noqa: Y015
 
 @_typing.final
 class Row(_message.Message):
@@ -188,6 +323,27 @@ class Row(_message.Message):
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
         def WhichOneof(self, oneof_group: _Never) -> None: ...
 
+    @_typing.final
+    class ScoreDetailsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        @_builtins.property
+        def value(self) -> Global___ScoreDetail: ...
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: Global___ScoreDetail | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["value", b"value"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     ID_FIELD_NUMBER: _builtins.int
     INPUT_FIELD_NUMBER: _builtins.int
     OUTPUT_FIELD_NUMBER: _builtins.int
@@ -200,6 +356,8 @@ class Row(_message.Message):
     TRACE_ID_FIELD_NUMBER: _builtins.int
     SPAN_ID_FIELD_NUMBER: _builtins.int
     DATASET_ITEM_ID_FIELD_NUMBER: _builtins.int
+    SCORE_DETAILS_FIELD_NUMBER: _builtins.int
+    COMMENTS_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """Your own id, of at most 256 characters. Default: a new one. A known id changes the fields
     given and merges scores by name; with `output` or `error` it replaces both, and the scores.
@@ -223,6 +381,14 @@ class Row(_message.Message):
 
     @_builtins.property
     def tags(self) -> _common_pb2.Strings: ...
+    @_builtins.property
+    def score_details(self) -> _containers.MessageMap[_builtins.str, Global___ScoreDetail]:
+        """By score name."""
+
+    @_builtins.property
+    def comments(self) -> _containers.RepeatedCompositeFieldContainer[Global___Comment]:
+        """From feedback, oldest first. Ignored in a write."""
+
     def __init__(
         self,
         *,
@@ -238,10 +404,12 @@ class Row(_message.Message):
         trace_id: _builtins.str | None = ...,
         span_id: _builtins.str | None = ...,
         dataset_item_id: _builtins.str | None = ...,
+        score_details: _abc.Mapping[_builtins.str, Global___ScoreDetail] | None = ...,
+        comments: _abc.Iterable[Global___Comment] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_dataset_item_id", b"_dataset_item_id", "_span_id", b"_span_id", "_trace_id", b"_trace_id", "dataset_item_id", b"dataset_item_id", "span_id", b"span_id", "tags", b"tags", "trace_id", b"trace_id"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_dataset_item_id", b"_dataset_item_id", "_span_id", b"_span_id", "_trace_id", b"_trace_id", "dataset_item_id", b"dataset_item_id", "error", b"error", "expected", b"expected", "id", b"id", "input", b"input", "metadata", b"metadata", "metrics", b"metrics", "output", b"output", "scores", b"scores", "span_id", b"span_id", "tags", b"tags", "trace_id", b"trace_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_dataset_item_id", b"_dataset_item_id", "_span_id", b"_span_id", "_trace_id", b"_trace_id", "comments", b"comments", "dataset_item_id", b"dataset_item_id", "error", b"error", "expected", b"expected", "id", b"id", "input", b"input", "metadata", b"metadata", "metrics", b"metrics", "output", b"output", "score_details", b"score_details", "scores", b"scores", "span_id", b"span_id", "tags", b"tags", "trace_id", b"trace_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__dataset_item_id: _TypeAlias = _typing.Literal["dataset_item_id"]  # noqa: Y015
     _WhichOneofArgType__dataset_item_id: _TypeAlias = _typing.Literal["_dataset_item_id", b"_dataset_item_id"]  # noqa: Y015
@@ -257,6 +425,92 @@ class Row(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__trace_id) -> _WhichOneofReturnType__trace_id | None: ...
 
 Global___Row: _TypeAlias = Row  # noqa: Y015
+
+@_typing.final
+class Rows(_message.Message):
+    """In REST it is a plain array."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    VALUES_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def values(self) -> _containers.RepeatedCompositeFieldContainer[Global___Row]: ...
+    def __init__(
+        self,
+        *,
+        values: _abc.Iterable[Global___Row] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["values", b"values"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Rows: _TypeAlias = Rows  # noqa: Y015
+
+@_typing.final
+class Feedback(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class ScoresEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.float
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.float = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    ID_FIELD_NUMBER: _builtins.int
+    SCORES_FIELD_NUMBER: _builtins.int
+    EXPECTED_FIELD_NUMBER: _builtins.int
+    TAGS_FIELD_NUMBER: _builtins.int
+    METADATA_FIELD_NUMBER: _builtins.int
+    COMMENT_FIELD_NUMBER: _builtins.int
+    SOURCE_FIELD_NUMBER: _builtins.int
+    id: _builtins.str
+    """The row's id."""
+    expected: _builtins.str
+    metadata: _builtins.str
+    """An object, whose keys are laid over the row's own."""
+    comment: _builtins.str
+    source: _builtins.str
+    """API (the default), ANNOTATION or EXTERNAL."""
+    @_builtins.property
+    def scores(self) -> _containers.ScalarMap[_builtins.str, _builtins.float]: ...
+    @_builtins.property
+    def tags(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Added to the row's own."""
+
+    def __init__(
+        self,
+        *,
+        id: _builtins.str = ...,
+        scores: _abc.Mapping[_builtins.str, _builtins.float] | None = ...,
+        expected: _builtins.str = ...,
+        tags: _abc.Iterable[_builtins.str] | None = ...,
+        metadata: _builtins.str = ...,
+        comment: _builtins.str = ...,
+        source: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["comment", b"comment", "expected", b"expected", "id", b"id", "metadata", b"metadata", "scores", b"scores", "source", b"source", "tags", b"tags"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Feedback: _TypeAlias = Feedback  # noqa: Y015
 
 @_typing.final
 class Measure(_message.Message):
@@ -294,7 +548,7 @@ class Measure(_message.Message):
     count: _builtins.int
     """Rows with a value."""
     errors: _builtins.int
-    """Failed rows without a value."""
+    """Rows without a value that failed, or whose scorer did."""
     skipped: _builtins.int
     """Other rows without a value."""
     cases: _builtins.int
@@ -484,6 +738,7 @@ class CreateExperimentRequest(_message.Message):
     TAGS_FIELD_NUMBER: _builtins.int
     REPO_INFO_FIELD_NUMBER: _builtins.int
     LOWER_IS_BETTER_FIELD_NUMBER: _builtins.int
+    PLANNED_ROW_COUNT_FIELD_NUMBER: _builtins.int
     project_id: _builtins.str
     name: _builtins.str
     """At most 256 characters."""
@@ -498,6 +753,8 @@ class CreateExperimentRequest(_message.Message):
     metadata: _builtins.str
     repo_info: _builtins.str
     """The git state, as an object. Its `branch` guides the choice of a base."""
+    planned_row_count: _builtins.int
+    """How many rows it will have. With fewer it is unfinished, and passes no gate."""
     @_builtins.property
     def tags(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     @_builtins.property
@@ -519,12 +776,15 @@ class CreateExperimentRequest(_message.Message):
         tags: _abc.Iterable[_builtins.str] | None = ...,
         repo_info: _builtins.str = ...,
         lower_is_better: _abc.Iterable[_builtins.str] | None = ...,
+        planned_row_count: _builtins.int | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_planned_row_count", b"_planned_row_count", "planned_row_count", b"planned_row_count"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["base_experiment_id", b"base_experiment_id", "dataset_id", b"dataset_id", "dataset_version", b"dataset_version", "description", b"description", "ensure_new", b"ensure_new", "lower_is_better", b"lower_is_better", "metadata", b"metadata", "name", b"name", "parameters", b"parameters", "project_id", b"project_id", "repo_info", b"repo_info", "tags", b"tags"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_planned_row_count", b"_planned_row_count", "base_experiment_id", b"base_experiment_id", "dataset_id", b"dataset_id", "dataset_version", b"dataset_version", "description", b"description", "ensure_new", b"ensure_new", "lower_is_better", b"lower_is_better", "metadata", b"metadata", "name", b"name", "parameters", b"parameters", "planned_row_count", b"planned_row_count", "project_id", b"project_id", "repo_info", b"repo_info", "tags", b"tags"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__planned_row_count: _TypeAlias = _typing.Literal["planned_row_count"]  # noqa: Y015
+    _WhichOneofArgType__planned_row_count: _TypeAlias = _typing.Literal["_planned_row_count", b"_planned_row_count"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__planned_row_count) -> _WhichOneofReturnType__planned_row_count | None: ...
 
 Global___CreateExperimentRequest: _TypeAlias = CreateExperimentRequest  # noqa: Y015
 
@@ -659,6 +919,150 @@ class GetExperimentResponse(_message.Message):
 Global___GetExperimentResponse: _TypeAlias = GetExperimentResponse  # noqa: Y015
 
 @_typing.final
+class UpdateExperimentRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    EXPERIMENT_ID_FIELD_NUMBER: _builtins.int
+    NAME_FIELD_NUMBER: _builtins.int
+    DESCRIPTION_FIELD_NUMBER: _builtins.int
+    METADATA_FIELD_NUMBER: _builtins.int
+    TAGS_FIELD_NUMBER: _builtins.int
+    BASE_EXPERIMENT_ID_FIELD_NUMBER: _builtins.int
+    LOWER_IS_BETTER_FIELD_NUMBER: _builtins.int
+    experiment_id: _builtins.str
+    name: _builtins.str
+    description: _builtins.str
+    metadata: _builtins.str
+    base_experiment_id: _builtins.str
+    """An empty string, or null in REST, removes it."""
+    @_builtins.property
+    def tags(self) -> _common_pb2.Strings: ...
+    @_builtins.property
+    def lower_is_better(self) -> _common_pb2.Strings: ...
+    def __init__(
+        self,
+        *,
+        experiment_id: _builtins.str = ...,
+        name: _builtins.str | None = ...,
+        description: _builtins.str | None = ...,
+        metadata: _builtins.str = ...,
+        tags: _common_pb2.Strings | None = ...,
+        base_experiment_id: _builtins.str | None = ...,
+        lower_is_better: _common_pb2.Strings | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_base_experiment_id", b"_base_experiment_id", "_description", b"_description", "_name", b"_name", "base_experiment_id", b"base_experiment_id", "description", b"description", "lower_is_better", b"lower_is_better", "name", b"name", "tags", b"tags"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_base_experiment_id", b"_base_experiment_id", "_description", b"_description", "_name", b"_name", "base_experiment_id", b"base_experiment_id", "description", b"description", "experiment_id", b"experiment_id", "lower_is_better", b"lower_is_better", "metadata", b"metadata", "name", b"name", "tags", b"tags"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__base_experiment_id: _TypeAlias = _typing.Literal["base_experiment_id"]  # noqa: Y015
+    _WhichOneofArgType__base_experiment_id: _TypeAlias = _typing.Literal["_base_experiment_id", b"_base_experiment_id"]  # noqa: Y015
+    _WhichOneofReturnType__description: _TypeAlias = _typing.Literal["description"]  # noqa: Y015
+    _WhichOneofArgType__description: _TypeAlias = _typing.Literal["_description", b"_description"]  # noqa: Y015
+    _WhichOneofReturnType__name: _TypeAlias = _typing.Literal["name"]  # noqa: Y015
+    _WhichOneofArgType__name: _TypeAlias = _typing.Literal["_name", b"_name"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__base_experiment_id) -> _WhichOneofReturnType__base_experiment_id | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__description) -> _WhichOneofReturnType__description | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__name) -> _WhichOneofReturnType__name | None: ...
+
+Global___UpdateExperimentRequest: _TypeAlias = UpdateExperimentRequest  # noqa: Y015
+
+@_typing.final
+class UpdateExperimentResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    EXPERIMENT_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def experiment(self) -> Global___Experiment: ...
+    def __init__(
+        self,
+        *,
+        experiment: Global___Experiment | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["experiment", b"experiment"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["experiment", b"experiment"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___UpdateExperimentResponse: _TypeAlias = UpdateExperimentResponse  # noqa: Y015
+
+@_typing.final
+class DeleteExperimentRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    EXPERIMENT_ID_FIELD_NUMBER: _builtins.int
+    experiment_id: _builtins.str
+    def __init__(
+        self,
+        *,
+        experiment_id: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["experiment_id", b"experiment_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___DeleteExperimentRequest: _TypeAlias = DeleteExperimentRequest  # noqa: Y015
+
+@_typing.final
+class DeleteExperimentResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___DeleteExperimentResponse: _TypeAlias = DeleteExperimentResponse  # noqa: Y015
+
+@_typing.final
+class UndeleteExperimentRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    EXPERIMENT_ID_FIELD_NUMBER: _builtins.int
+    experiment_id: _builtins.str
+    def __init__(
+        self,
+        *,
+        experiment_id: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["experiment_id", b"experiment_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___UndeleteExperimentRequest: _TypeAlias = UndeleteExperimentRequest  # noqa: Y015
+
+@_typing.final
+class UndeleteExperimentResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    EXPERIMENT_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def experiment(self) -> Global___Experiment: ...
+    def __init__(
+        self,
+        *,
+        experiment: Global___Experiment | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["experiment", b"experiment"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["experiment", b"experiment"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___UndeleteExperimentResponse: _TypeAlias = UndeleteExperimentResponse  # noqa: Y015
+
+@_typing.final
 class CountExperimentsRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -790,28 +1194,229 @@ class WriteRowsResponse(_message.Message):
 Global___WriteRowsResponse: _TypeAlias = WriteRowsResponse  # noqa: Y015
 
 @_typing.final
+class StreamRowsRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    EXPERIMENT_ID_FIELD_NUMBER: _builtins.int
+    ROWS_FIELD_NUMBER: _builtins.int
+    experiment_id: _builtins.str
+    """Default: that of the message before."""
+    @_builtins.property
+    def rows(self) -> _containers.RepeatedCompositeFieldContainer[Global___Row]: ...
+    def __init__(
+        self,
+        *,
+        experiment_id: _builtins.str = ...,
+        rows: _abc.Iterable[Global___Row] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["experiment_id", b"experiment_id", "rows", b"rows"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___StreamRowsRequest: _TypeAlias = StreamRowsRequest  # noqa: Y015
+
+@_typing.final
+class StreamRowsResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ROW_IDS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def row_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    def __init__(
+        self,
+        *,
+        row_ids: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["row_ids", b"row_ids"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___StreamRowsResponse: _TypeAlias = StreamRowsResponse  # noqa: Y015
+
+@_typing.final
+class AddFeedbackRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    EXPERIMENT_ID_FIELD_NUMBER: _builtins.int
+    FEEDBACK_FIELD_NUMBER: _builtins.int
+    experiment_id: _builtins.str
+    @_builtins.property
+    def feedback(self) -> _containers.RepeatedCompositeFieldContainer[Global___Feedback]: ...
+    def __init__(
+        self,
+        *,
+        experiment_id: _builtins.str = ...,
+        feedback: _abc.Iterable[Global___Feedback] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["experiment_id", b"experiment_id", "feedback", b"feedback"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___AddFeedbackRequest: _TypeAlias = AddFeedbackRequest  # noqa: Y015
+
+@_typing.final
+class AddFeedbackResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ROW_IDS_FIELD_NUMBER: _builtins.int
+    MISSING_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def row_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    @_builtins.property
+    def missing(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The ids that matched no row."""
+
+    def __init__(
+        self,
+        *,
+        row_ids: _abc.Iterable[_builtins.str] | None = ...,
+        missing: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["missing", b"missing", "row_ids", b"row_ids"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___AddFeedbackResponse: _TypeAlias = AddFeedbackResponse  # noqa: Y015
+
+@_typing.final
+class ExportRowsRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    EXPERIMENT_ID_FIELD_NUMBER: _builtins.int
+    FORMAT_FIELD_NUMBER: _builtins.int
+    experiment_id: _builtins.str
+    format: _common_pb2.ExportFormat.ValueType
+    """Default: jsonl. A table has a column for each score, reason and metric."""
+    def __init__(
+        self,
+        *,
+        experiment_id: _builtins.str = ...,
+        format: _common_pb2.ExportFormat.ValueType = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["experiment_id", b"experiment_id", "format", b"format"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ExportRowsRequest: _TypeAlias = ExportRowsRequest  # noqa: Y015
+
+@_typing.final
+class ExportRowsResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PART_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def part(self) -> _common_pb2.FilePart: ...
+    def __init__(
+        self,
+        *,
+        part: _common_pb2.FilePart | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["part", b"part"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["part", b"part"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ExportRowsResponse: _TypeAlias = ExportRowsResponse  # noqa: Y015
+
+@_typing.final
 class ListRowsRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class MetadataEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
 
     EXPERIMENT_ID_FIELD_NUMBER: _builtins.int
     LIMIT_FIELD_NUMBER: _builtins.int
     CURSOR_FIELD_NUMBER: _builtins.int
+    TAG_FIELD_NUMBER: _builtins.int
+    METADATA_FIELD_NUMBER: _builtins.int
+    Q_FIELD_NUMBER: _builtins.int
+    HAS_ERROR_FIELD_NUMBER: _builtins.int
+    SCORE_FIELD_NUMBER: _builtins.int
+    MIN_SCORE_FIELD_NUMBER: _builtins.int
+    MAX_SCORE_FIELD_NUMBER: _builtins.int
+    SORT_FIELD_NUMBER: _builtins.int
     experiment_id: _builtins.str
     limit: _builtins.int
     """Default 100, at most 10,000. A page also ends at about 32 MB."""
     cursor: _builtins.str
+    q: _builtins.str
+    """Only rows with this text, in any case, in their id, a tag or a value of their JSON."""
+    has_error: _builtins.bool
+    """Only rows that have, or have not, an error of their own or from a scorer."""
+    score: _builtins.str
+    """Only rows with this score, from `min_score` to `max_score`."""
+    min_score: _builtins.float
+    max_score: _builtins.float
+    sort: _builtins.str
+    """A score or metric, lowest first, or with "-" before it highest first. Rows without it are last."""
+    @_builtins.property
+    def tag(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Only rows with all these tags."""
+
+    @_builtins.property
+    def metadata(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """Only rows whose metadata has these values. One that is not a string is matched as its JSON."""
+
     def __init__(
         self,
         *,
         experiment_id: _builtins.str = ...,
         limit: _builtins.int = ...,
         cursor: _builtins.str = ...,
+        tag: _abc.Iterable[_builtins.str] | None = ...,
+        metadata: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+        q: _builtins.str = ...,
+        has_error: _builtins.bool | None = ...,
+        score: _builtins.str = ...,
+        min_score: _builtins.float | None = ...,
+        max_score: _builtins.float | None = ...,
+        sort: _builtins.str = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_has_error", b"_has_error", "_max_score", b"_max_score", "_min_score", b"_min_score", "has_error", b"has_error", "max_score", b"max_score", "min_score", b"min_score"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["cursor", b"cursor", "experiment_id", b"experiment_id", "limit", b"limit"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_has_error", b"_has_error", "_max_score", b"_max_score", "_min_score", b"_min_score", "cursor", b"cursor", "experiment_id", b"experiment_id", "has_error", b"has_error", "limit", b"limit", "max_score", b"max_score", "metadata", b"metadata", "min_score", b"min_score", "q", b"q", "score", b"score", "sort", b"sort", "tag", b"tag"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__has_error: _TypeAlias = _typing.Literal["has_error"]  # noqa: Y015
+    _WhichOneofArgType__has_error: _TypeAlias = _typing.Literal["_has_error", b"_has_error"]  # noqa: Y015
+    _WhichOneofReturnType__max_score: _TypeAlias = _typing.Literal["max_score"]  # noqa: Y015
+    _WhichOneofArgType__max_score: _TypeAlias = _typing.Literal["_max_score", b"_max_score"]  # noqa: Y015
+    _WhichOneofReturnType__min_score: _TypeAlias = _typing.Literal["min_score"]  # noqa: Y015
+    _WhichOneofArgType__min_score: _TypeAlias = _typing.Literal["_min_score", b"_min_score"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__has_error) -> _WhichOneofReturnType__has_error | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__max_score) -> _WhichOneofReturnType__max_score | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__min_score) -> _WhichOneofReturnType__min_score | None: ...
 
 Global___ListRowsRequest: _TypeAlias = ListRowsRequest  # noqa: Y015
 
@@ -884,3 +1489,508 @@ class GetSummaryResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___GetSummaryResponse: _TypeAlias = GetSummaryResponse  # noqa: Y015
+
+@_typing.final
+class Case(_message.Message):
+    """The rows that share an input."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class ResultsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        @_builtins.property
+        def value(self) -> Global___Rows: ...
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: Global___Rows | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["value", b"value"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    INPUT_FIELD_NUMBER: _builtins.int
+    RESULTS_FIELD_NUMBER: _builtins.int
+    input: _builtins.str
+    @_builtins.property
+    def results(self) -> _containers.MessageMap[_builtins.str, Global___Rows]:
+        """By experiment id."""
+
+    def __init__(
+        self,
+        *,
+        input: _builtins.str = ...,
+        results: _abc.Mapping[_builtins.str, Global___Rows] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["input", b"input", "results", b"results"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Case: _TypeAlias = Case  # noqa: Y015
+
+@_typing.final
+class CompareExperimentsRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    EXPERIMENT_IDS_FIELD_NUMBER: _builtins.int
+    FILTER_FIELD_NUMBER: _builtins.int
+    SCORE_FIELD_NUMBER: _builtins.int
+    LIMIT_FIELD_NUMBER: _builtins.int
+    CURSOR_FIELD_NUMBER: _builtins.int
+    PAGE_FIELD_NUMBER: _builtins.int
+    filter: Global___CaseFilter.ValueType
+    """Only cases in which a score of a later experiment moved this way from the first's."""
+    score: _builtins.str
+    """The score or metric that the filter looks at. Default: every score."""
+    limit: _builtins.int
+    cursor: _builtins.str
+    page: _builtins.int
+    """From 1, in place of a cursor."""
+    @_builtins.property
+    def experiment_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """In REST, separated by commas."""
+
+    def __init__(
+        self,
+        *,
+        experiment_ids: _abc.Iterable[_builtins.str] | None = ...,
+        filter: Global___CaseFilter.ValueType = ...,
+        score: _builtins.str = ...,
+        limit: _builtins.int = ...,
+        cursor: _builtins.str = ...,
+        page: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cursor", b"cursor", "experiment_ids", b"experiment_ids", "filter", b"filter", "limit", b"limit", "page", b"page", "score", b"score"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CompareExperimentsRequest: _TypeAlias = CompareExperimentsRequest  # noqa: Y015
+
+@_typing.final
+class CompareExperimentsResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    EXPERIMENTS_FIELD_NUMBER: _builtins.int
+    SUMMARIES_FIELD_NUMBER: _builtins.int
+    ROWS_FIELD_NUMBER: _builtins.int
+    TOTAL_FIELD_NUMBER: _builtins.int
+    NEXT_CURSOR_FIELD_NUMBER: _builtins.int
+    total: _builtins.int
+    next_cursor: _builtins.str
+    @_builtins.property
+    def experiments(self) -> _containers.RepeatedCompositeFieldContainer[Global___Experiment]: ...
+    @_builtins.property
+    def summaries(self) -> _containers.RepeatedCompositeFieldContainer[Global___Summary]:
+        """One for each experiment. Those after the first are against the first."""
+
+    @_builtins.property
+    def rows(self) -> _containers.RepeatedCompositeFieldContainer[Global___Case]: ...
+    def __init__(
+        self,
+        *,
+        experiments: _abc.Iterable[Global___Experiment] | None = ...,
+        summaries: _abc.Iterable[Global___Summary] | None = ...,
+        rows: _abc.Iterable[Global___Case] | None = ...,
+        total: _builtins.int = ...,
+        next_cursor: _builtins.str | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_next_cursor", b"_next_cursor", "next_cursor", b"next_cursor"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_next_cursor", b"_next_cursor", "experiments", b"experiments", "next_cursor", b"next_cursor", "rows", b"rows", "summaries", b"summaries", "total", b"total"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__next_cursor: _TypeAlias = _typing.Literal["next_cursor"]  # noqa: Y015
+    _WhichOneofArgType__next_cursor: _TypeAlias = _typing.Literal["_next_cursor", b"_next_cursor"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__next_cursor) -> _WhichOneofReturnType__next_cursor | None: ...
+
+Global___CompareExperimentsResponse: _TypeAlias = CompareExperimentsResponse  # noqa: Y015
+
+@_typing.final
+class GetBreakdownRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    EXPERIMENT_ID_FIELD_NUMBER: _builtins.int
+    BY_FIELD_NUMBER: _builtins.int
+    COMPARE_TO_FIELD_NUMBER: _builtins.int
+    experiment_id: _builtins.str
+    by: _builtins.str
+    """"tag", or "metadata." and a key."""
+    compare_to: _builtins.str
+    """The base. Default: as for a summary."""
+    def __init__(
+        self,
+        *,
+        experiment_id: _builtins.str = ...,
+        by: _builtins.str = ...,
+        compare_to: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["by", b"by", "compare_to", b"compare_to", "experiment_id", b"experiment_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetBreakdownRequest: _TypeAlias = GetBreakdownRequest  # noqa: Y015
+
+@_typing.final
+class Group(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    VALUE_FIELD_NUMBER: _builtins.int
+    ROW_COUNT_FIELD_NUMBER: _builtins.int
+    ERROR_COUNT_FIELD_NUMBER: _builtins.int
+    SCORES_FIELD_NUMBER: _builtins.int
+    value: _builtins.str
+    """Unset for the rows that have none."""
+    row_count: _builtins.int
+    error_count: _builtins.int
+    @_builtins.property
+    def scores(self) -> _containers.RepeatedCompositeFieldContainer[Global___Measure]:
+        """Against the base's rows of the same cases. Holm's correction runs across all the groups."""
+
+    def __init__(
+        self,
+        *,
+        value: _builtins.str | None = ...,
+        row_count: _builtins.int = ...,
+        error_count: _builtins.int = ...,
+        scores: _abc.Iterable[Global___Measure] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_value", b"_value", "value", b"value"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_value", b"_value", "error_count", b"error_count", "row_count", b"row_count", "scores", b"scores", "value", b"value"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__value: _TypeAlias = _typing.Literal["value"]  # noqa: Y015
+    _WhichOneofArgType__value: _TypeAlias = _typing.Literal["_value", b"_value"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__value) -> _WhichOneofReturnType__value | None: ...
+
+Global___Group: _TypeAlias = Group  # noqa: Y015
+
+@_typing.final
+class GetBreakdownResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    BASE_EXPERIMENT_ID_FIELD_NUMBER: _builtins.int
+    GROUPS_FIELD_NUMBER: _builtins.int
+    TOTAL_FIELD_NUMBER: _builtins.int
+    base_experiment_id: _builtins.str
+    total: _builtins.int
+    @_builtins.property
+    def groups(self) -> _containers.RepeatedCompositeFieldContainer[Global___Group]:
+        """The 100 largest, largest first."""
+
+    def __init__(
+        self,
+        *,
+        base_experiment_id: _builtins.str | None = ...,
+        groups: _abc.Iterable[Global___Group] | None = ...,
+        total: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_base_experiment_id", b"_base_experiment_id", "base_experiment_id", b"base_experiment_id"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_base_experiment_id", b"_base_experiment_id", "base_experiment_id", b"base_experiment_id", "groups", b"groups", "total", b"total"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__base_experiment_id: _TypeAlias = _typing.Literal["base_experiment_id"]  # noqa: Y015
+    _WhichOneofArgType__base_experiment_id: _TypeAlias = _typing.Literal["_base_experiment_id", b"_base_experiment_id"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__base_experiment_id) -> _WhichOneofReturnType__base_experiment_id | None: ...
+
+Global___GetBreakdownResponse: _TypeAlias = GetBreakdownResponse  # noqa: Y015
+
+@_typing.final
+class ListFlipsRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    EXPERIMENT_ID_FIELD_NUMBER: _builtins.int
+    SCORE_FIELD_NUMBER: _builtins.int
+    LIMIT_FIELD_NUMBER: _builtins.int
+    CURSOR_FIELD_NUMBER: _builtins.int
+    experiment_id: _builtins.str
+    score: _builtins.str
+    """Default: every score."""
+    limit: _builtins.int
+    cursor: _builtins.str
+    def __init__(
+        self,
+        *,
+        experiment_id: _builtins.str = ...,
+        score: _builtins.str = ...,
+        limit: _builtins.int = ...,
+        cursor: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cursor", b"cursor", "experiment_id", b"experiment_id", "limit", b"limit", "score", b"score"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListFlipsRequest: _TypeAlias = ListFlipsRequest  # noqa: Y015
+
+@_typing.final
+class ListFlipsResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CASES_FIELD_NUMBER: _builtins.int
+    TOTAL_FIELD_NUMBER: _builtins.int
+    NEXT_CURSOR_FIELD_NUMBER: _builtins.int
+    total: _builtins.int
+    next_cursor: _builtins.str
+    @_builtins.property
+    def cases(self) -> _containers.RepeatedCompositeFieldContainer[Global___Case]: ...
+    def __init__(
+        self,
+        *,
+        cases: _abc.Iterable[Global___Case] | None = ...,
+        total: _builtins.int = ...,
+        next_cursor: _builtins.str | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_next_cursor", b"_next_cursor", "next_cursor", b"next_cursor"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_next_cursor", b"_next_cursor", "cases", b"cases", "next_cursor", b"next_cursor", "total", b"total"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__next_cursor: _TypeAlias = _typing.Literal["next_cursor"]  # noqa: Y015
+    _WhichOneofArgType__next_cursor: _TypeAlias = _typing.Literal["_next_cursor", b"_next_cursor"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__next_cursor) -> _WhichOneofReturnType__next_cursor | None: ...
+
+Global___ListFlipsResponse: _TypeAlias = ListFlipsResponse  # noqa: Y015
+
+@_typing.final
+class GetAgreementRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    EXPERIMENT_ID_FIELD_NUMBER: _builtins.int
+    SCORE_FIELD_NUMBER: _builtins.int
+    AGAINST_FIELD_NUMBER: _builtins.int
+    THRESHOLD_FIELD_NUMBER: _builtins.int
+    experiment_id: _builtins.str
+    score: _builtins.str
+    """The rows' own values of this score, whatever feedback says."""
+    against: _builtins.str
+    """The reviewers' score. Default: the feedback given under the same name."""
+    threshold: _builtins.float
+    """A value at or above it is a pass. Default 0.5."""
+    def __init__(
+        self,
+        *,
+        experiment_id: _builtins.str = ...,
+        score: _builtins.str = ...,
+        against: _builtins.str = ...,
+        threshold: _builtins.float | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_threshold", b"_threshold", "threshold", b"threshold"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_threshold", b"_threshold", "against", b"against", "experiment_id", b"experiment_id", "score", b"score", "threshold", b"threshold"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__threshold: _TypeAlias = _typing.Literal["threshold"]  # noqa: Y015
+    _WhichOneofArgType__threshold: _TypeAlias = _typing.Literal["_threshold", b"_threshold"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__threshold) -> _WhichOneofReturnType__threshold | None: ...
+
+Global___GetAgreementRequest: _TypeAlias = GetAgreementRequest  # noqa: Y015
+
+@_typing.final
+class GetAgreementResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    COUNT_FIELD_NUMBER: _builtins.int
+    AGREEMENT_FIELD_NUMBER: _builtins.int
+    KAPPA_FIELD_NUMBER: _builtins.int
+    BOTH_PASS_FIELD_NUMBER: _builtins.int
+    BOTH_FAIL_FIELD_NUMBER: _builtins.int
+    ONLY_SCORE_PASSES_FIELD_NUMBER: _builtins.int
+    ONLY_REVIEWERS_PASS_FIELD_NUMBER: _builtins.int
+    count: _builtins.int
+    """Rows that have both."""
+    agreement: _builtins.float
+    """The share of them on which both pass or both fail."""
+    kappa: _builtins.float
+    """Cohen's kappa. Unset if both give every row the same result."""
+    both_pass: _builtins.int
+    both_fail: _builtins.int
+    only_score_passes: _builtins.int
+    only_reviewers_pass: _builtins.int
+    def __init__(
+        self,
+        *,
+        count: _builtins.int = ...,
+        agreement: _builtins.float | None = ...,
+        kappa: _builtins.float | None = ...,
+        both_pass: _builtins.int = ...,
+        both_fail: _builtins.int = ...,
+        only_score_passes: _builtins.int = ...,
+        only_reviewers_pass: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_agreement", b"_agreement", "_kappa", b"_kappa", "agreement", b"agreement", "kappa", b"kappa"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_agreement", b"_agreement", "_kappa", b"_kappa", "agreement", b"agreement", "both_fail", b"both_fail", "both_pass", b"both_pass", "count", b"count", "kappa", b"kappa", "only_reviewers_pass", b"only_reviewers_pass", "only_score_passes", b"only_score_passes"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__agreement: _TypeAlias = _typing.Literal["agreement"]  # noqa: Y015
+    _WhichOneofArgType__agreement: _TypeAlias = _typing.Literal["_agreement", b"_agreement"]  # noqa: Y015
+    _WhichOneofReturnType__kappa: _TypeAlias = _typing.Literal["kappa"]  # noqa: Y015
+    _WhichOneofArgType__kappa: _TypeAlias = _typing.Literal["_kappa", b"_kappa"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__agreement) -> _WhichOneofReturnType__agreement | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__kappa) -> _WhichOneofReturnType__kappa | None: ...
+
+Global___GetAgreementResponse: _TypeAlias = GetAgreementResponse  # noqa: Y015
+
+@_typing.final
+class GateRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class MinEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.float
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.float = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    @_typing.final
+    class MaxDropEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.float
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.float = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    EXPERIMENT_ID_FIELD_NUMBER: _builtins.int
+    BASE_EXPERIMENT_ID_FIELD_NUMBER: _builtins.int
+    BASE_BRANCH_FIELD_NUMBER: _builtins.int
+    NO_BASE_FIELD_NUMBER: _builtins.int
+    MIN_FIELD_NUMBER: _builtins.int
+    MAX_DROP_FIELD_NUMBER: _builtins.int
+    experiment_id: _builtins.str
+    base_experiment_id: _builtins.str
+    """Give at most one of these three."""
+    base_branch: _builtins.str
+    """The base is the newest finished experiment on the same cases from this branch. Default: main."""
+    no_base: _builtins.bool
+    @_builtins.property
+    def min(self) -> _containers.ScalarMap[_builtins.str, _builtins.float]:
+        """The worst average allowed, by score or metric. Where lower is better, that is the highest."""
+
+    @_builtins.property
+    def max_drop(self) -> _containers.ScalarMap[_builtins.str, _builtins.float]:
+        """How much worse the paired cases may get, significantly or not, by score or metric."""
+
+    def __init__(
+        self,
+        *,
+        experiment_id: _builtins.str = ...,
+        base_experiment_id: _builtins.str = ...,
+        base_branch: _builtins.str = ...,
+        no_base: _builtins.bool = ...,
+        min: _abc.Mapping[_builtins.str, _builtins.float] | None = ...,
+        max_drop: _abc.Mapping[_builtins.str, _builtins.float] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["base_branch", b"base_branch", "base_experiment_id", b"base_experiment_id", "experiment_id", b"experiment_id", "max_drop", b"max_drop", "min", b"min", "no_base", b"no_base"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GateRequest: _TypeAlias = GateRequest  # noqa: Y015
+
+@_typing.final
+class Check(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    OUTCOME_FIELD_NUMBER: _builtins.int
+    MESSAGE_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    outcome: Global___Outcome.ValueType
+    message: _builtins.str
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        outcome: Global___Outcome.ValueType = ...,
+        message: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["message", b"message", "name", b"name", "outcome", b"outcome"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Check: _TypeAlias = Check  # noqa: Y015
+
+@_typing.final
+class GateResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    OUTCOME_FIELD_NUMBER: _builtins.int
+    CHECKS_FIELD_NUMBER: _builtins.int
+    EXPERIMENT_FIELD_NUMBER: _builtins.int
+    BASE_FIELD_NUMBER: _builtins.int
+    SUMMARY_FIELD_NUMBER: _builtins.int
+    REVISION_FIELD_NUMBER: _builtins.int
+    BASE_REVISION_FIELD_NUMBER: _builtins.int
+    outcome: Global___Outcome.ValueType
+    revision: _builtins.int
+    """The revisions at which their rows last changed."""
+    base_revision: _builtins.int
+    @_builtins.property
+    def checks(self) -> _containers.RepeatedCompositeFieldContainer[Global___Check]: ...
+    @_builtins.property
+    def experiment(self) -> Global___Experiment: ...
+    @_builtins.property
+    def base(self) -> Global___Experiment: ...
+    @_builtins.property
+    def summary(self) -> Global___Summary: ...
+    def __init__(
+        self,
+        *,
+        outcome: Global___Outcome.ValueType = ...,
+        checks: _abc.Iterable[Global___Check] | None = ...,
+        experiment: Global___Experiment | None = ...,
+        base: Global___Experiment | None = ...,
+        summary: Global___Summary | None = ...,
+        revision: _builtins.int = ...,
+        base_revision: _builtins.int | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_base_revision", b"_base_revision", "base", b"base", "base_revision", b"base_revision", "experiment", b"experiment", "summary", b"summary"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_base_revision", b"_base_revision", "base", b"base", "base_revision", b"base_revision", "checks", b"checks", "experiment", b"experiment", "outcome", b"outcome", "revision", b"revision", "summary", b"summary"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__base_revision: _TypeAlias = _typing.Literal["base_revision"]  # noqa: Y015
+    _WhichOneofArgType__base_revision: _TypeAlias = _typing.Literal["_base_revision", b"_base_revision"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__base_revision) -> _WhichOneofReturnType__base_revision | None: ...
+
+Global___GateResponse: _TypeAlias = GateResponse  # noqa: Y015

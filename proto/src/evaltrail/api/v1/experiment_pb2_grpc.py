@@ -50,6 +50,21 @@ class ExperimentServiceStub:
                 request_serializer=evaltrail_dot_api_dot_v1_dot_experiment__pb2.GetExperimentRequest.SerializeToString,
                 response_deserializer=evaltrail_dot_api_dot_v1_dot_experiment__pb2.GetExperimentResponse.FromString,
                 _registered_method=True)
+        self.UpdateExperiment = channel.unary_unary(
+                '/evaltrail.api.v1.ExperimentService/UpdateExperiment',
+                request_serializer=evaltrail_dot_api_dot_v1_dot_experiment__pb2.UpdateExperimentRequest.SerializeToString,
+                response_deserializer=evaltrail_dot_api_dot_v1_dot_experiment__pb2.UpdateExperimentResponse.FromString,
+                _registered_method=True)
+        self.DeleteExperiment = channel.unary_unary(
+                '/evaltrail.api.v1.ExperimentService/DeleteExperiment',
+                request_serializer=evaltrail_dot_api_dot_v1_dot_experiment__pb2.DeleteExperimentRequest.SerializeToString,
+                response_deserializer=evaltrail_dot_api_dot_v1_dot_experiment__pb2.DeleteExperimentResponse.FromString,
+                _registered_method=True)
+        self.UndeleteExperiment = channel.unary_unary(
+                '/evaltrail.api.v1.ExperimentService/UndeleteExperiment',
+                request_serializer=evaltrail_dot_api_dot_v1_dot_experiment__pb2.UndeleteExperimentRequest.SerializeToString,
+                response_deserializer=evaltrail_dot_api_dot_v1_dot_experiment__pb2.UndeleteExperimentResponse.FromString,
+                _registered_method=True)
         self.CountExperiments = channel.unary_unary(
                 '/evaltrail.api.v1.ExperimentService/CountExperiments',
                 request_serializer=evaltrail_dot_api_dot_v1_dot_experiment__pb2.CountExperimentsRequest.SerializeToString,
@@ -60,6 +75,21 @@ class ExperimentServiceStub:
                 request_serializer=evaltrail_dot_api_dot_v1_dot_experiment__pb2.WriteRowsRequest.SerializeToString,
                 response_deserializer=evaltrail_dot_api_dot_v1_dot_experiment__pb2.WriteRowsResponse.FromString,
                 _registered_method=True)
+        self.StreamRows = channel.stream_stream(
+                '/evaltrail.api.v1.ExperimentService/StreamRows',
+                request_serializer=evaltrail_dot_api_dot_v1_dot_experiment__pb2.StreamRowsRequest.SerializeToString,
+                response_deserializer=evaltrail_dot_api_dot_v1_dot_experiment__pb2.StreamRowsResponse.FromString,
+                _registered_method=True)
+        self.AddFeedback = channel.unary_unary(
+                '/evaltrail.api.v1.ExperimentService/AddFeedback',
+                request_serializer=evaltrail_dot_api_dot_v1_dot_experiment__pb2.AddFeedbackRequest.SerializeToString,
+                response_deserializer=evaltrail_dot_api_dot_v1_dot_experiment__pb2.AddFeedbackResponse.FromString,
+                _registered_method=True)
+        self.ExportRows = channel.unary_stream(
+                '/evaltrail.api.v1.ExperimentService/ExportRows',
+                request_serializer=evaltrail_dot_api_dot_v1_dot_experiment__pb2.ExportRowsRequest.SerializeToString,
+                response_deserializer=evaltrail_dot_api_dot_v1_dot_experiment__pb2.ExportRowsResponse.FromString,
+                _registered_method=True)
         self.ListRows = channel.unary_unary(
                 '/evaltrail.api.v1.ExperimentService/ListRows',
                 request_serializer=evaltrail_dot_api_dot_v1_dot_experiment__pb2.ListRowsRequest.SerializeToString,
@@ -69,6 +99,31 @@ class ExperimentServiceStub:
                 '/evaltrail.api.v1.ExperimentService/GetSummary',
                 request_serializer=evaltrail_dot_api_dot_v1_dot_experiment__pb2.GetSummaryRequest.SerializeToString,
                 response_deserializer=evaltrail_dot_api_dot_v1_dot_experiment__pb2.GetSummaryResponse.FromString,
+                _registered_method=True)
+        self.CompareExperiments = channel.unary_unary(
+                '/evaltrail.api.v1.ExperimentService/CompareExperiments',
+                request_serializer=evaltrail_dot_api_dot_v1_dot_experiment__pb2.CompareExperimentsRequest.SerializeToString,
+                response_deserializer=evaltrail_dot_api_dot_v1_dot_experiment__pb2.CompareExperimentsResponse.FromString,
+                _registered_method=True)
+        self.GetBreakdown = channel.unary_unary(
+                '/evaltrail.api.v1.ExperimentService/GetBreakdown',
+                request_serializer=evaltrail_dot_api_dot_v1_dot_experiment__pb2.GetBreakdownRequest.SerializeToString,
+                response_deserializer=evaltrail_dot_api_dot_v1_dot_experiment__pb2.GetBreakdownResponse.FromString,
+                _registered_method=True)
+        self.ListFlips = channel.unary_unary(
+                '/evaltrail.api.v1.ExperimentService/ListFlips',
+                request_serializer=evaltrail_dot_api_dot_v1_dot_experiment__pb2.ListFlipsRequest.SerializeToString,
+                response_deserializer=evaltrail_dot_api_dot_v1_dot_experiment__pb2.ListFlipsResponse.FromString,
+                _registered_method=True)
+        self.GetAgreement = channel.unary_unary(
+                '/evaltrail.api.v1.ExperimentService/GetAgreement',
+                request_serializer=evaltrail_dot_api_dot_v1_dot_experiment__pb2.GetAgreementRequest.SerializeToString,
+                response_deserializer=evaltrail_dot_api_dot_v1_dot_experiment__pb2.GetAgreementResponse.FromString,
+                _registered_method=True)
+        self.Gate = channel.unary_unary(
+                '/evaltrail.api.v1.ExperimentService/Gate',
+                request_serializer=evaltrail_dot_api_dot_v1_dot_experiment__pb2.GateRequest.SerializeToString,
+                response_deserializer=evaltrail_dot_api_dot_v1_dot_experiment__pb2.GateResponse.FromString,
                 _registered_method=True)
 
 
@@ -97,6 +152,27 @@ class ExperimentServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def UpdateExperiment(self, request, context):
+        """Changes the fields given.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def DeleteExperiment(self, request, context):
+        """Hides an experiment with its rows, and frees its name. If it is a run under way, that fails.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def UndeleteExperiment(self, request, context):
+        """Brings a deleted experiment back, if its name is free.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def CountExperiments(self, request, context):
         """Counts the experiments on each of some datasets, for the dataset service.
         """
@@ -111,8 +187,30 @@ class ExperimentServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def StreamRows(self, request_iterator, context):
+        """As WriteRows for each message, in order. Each is answered once it is durable, and the first
+        that is refused ends the stream. Give rows ids, so that unanswered ones can be sent again.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def AddFeedback(self, request, context):
+        """Adds reviews to rows. They are kept beside a row's own values, and outrank them.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ExportRows(self, request, context):
+        """Streams every row, whole, as a file.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def ListRows(self, request, context):
-        """Lists rows in the order they were first written.
+        """Lists rows, by default in the order they were first written.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -120,6 +218,41 @@ class ExperimentServiceServicer:
 
     def GetSummary(self, request, context):
         """Averages each score and metric, and tests it against a base experiment.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def CompareExperiments(self, request, context):
+        """Lists the cases of two to five experiments side by side. The first is the base.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetBreakdown(self, request, context):
+        """Summarises the scores for each tag, or for each value of a metadata key.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListFlips(self, request, context):
+        """Lists the cases whose score differs between their repetitions, the widest spread first.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetAgreement(self, request, context):
+        """Tells how well a score, such as a judge's, agrees with reviewers.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Gate(self, request, context):
+        """Decides whether a change may go in, and records the decision.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -143,6 +276,21 @@ def add_ExperimentServiceServicer_to_server(servicer, server):
                     request_deserializer=evaltrail_dot_api_dot_v1_dot_experiment__pb2.GetExperimentRequest.FromString,
                     response_serializer=evaltrail_dot_api_dot_v1_dot_experiment__pb2.GetExperimentResponse.SerializeToString,
             ),
+            'UpdateExperiment': grpc.unary_unary_rpc_method_handler(
+                    servicer.UpdateExperiment,
+                    request_deserializer=evaltrail_dot_api_dot_v1_dot_experiment__pb2.UpdateExperimentRequest.FromString,
+                    response_serializer=evaltrail_dot_api_dot_v1_dot_experiment__pb2.UpdateExperimentResponse.SerializeToString,
+            ),
+            'DeleteExperiment': grpc.unary_unary_rpc_method_handler(
+                    servicer.DeleteExperiment,
+                    request_deserializer=evaltrail_dot_api_dot_v1_dot_experiment__pb2.DeleteExperimentRequest.FromString,
+                    response_serializer=evaltrail_dot_api_dot_v1_dot_experiment__pb2.DeleteExperimentResponse.SerializeToString,
+            ),
+            'UndeleteExperiment': grpc.unary_unary_rpc_method_handler(
+                    servicer.UndeleteExperiment,
+                    request_deserializer=evaltrail_dot_api_dot_v1_dot_experiment__pb2.UndeleteExperimentRequest.FromString,
+                    response_serializer=evaltrail_dot_api_dot_v1_dot_experiment__pb2.UndeleteExperimentResponse.SerializeToString,
+            ),
             'CountExperiments': grpc.unary_unary_rpc_method_handler(
                     servicer.CountExperiments,
                     request_deserializer=evaltrail_dot_api_dot_v1_dot_experiment__pb2.CountExperimentsRequest.FromString,
@@ -153,6 +301,21 @@ def add_ExperimentServiceServicer_to_server(servicer, server):
                     request_deserializer=evaltrail_dot_api_dot_v1_dot_experiment__pb2.WriteRowsRequest.FromString,
                     response_serializer=evaltrail_dot_api_dot_v1_dot_experiment__pb2.WriteRowsResponse.SerializeToString,
             ),
+            'StreamRows': grpc.stream_stream_rpc_method_handler(
+                    servicer.StreamRows,
+                    request_deserializer=evaltrail_dot_api_dot_v1_dot_experiment__pb2.StreamRowsRequest.FromString,
+                    response_serializer=evaltrail_dot_api_dot_v1_dot_experiment__pb2.StreamRowsResponse.SerializeToString,
+            ),
+            'AddFeedback': grpc.unary_unary_rpc_method_handler(
+                    servicer.AddFeedback,
+                    request_deserializer=evaltrail_dot_api_dot_v1_dot_experiment__pb2.AddFeedbackRequest.FromString,
+                    response_serializer=evaltrail_dot_api_dot_v1_dot_experiment__pb2.AddFeedbackResponse.SerializeToString,
+            ),
+            'ExportRows': grpc.unary_stream_rpc_method_handler(
+                    servicer.ExportRows,
+                    request_deserializer=evaltrail_dot_api_dot_v1_dot_experiment__pb2.ExportRowsRequest.FromString,
+                    response_serializer=evaltrail_dot_api_dot_v1_dot_experiment__pb2.ExportRowsResponse.SerializeToString,
+            ),
             'ListRows': grpc.unary_unary_rpc_method_handler(
                     servicer.ListRows,
                     request_deserializer=evaltrail_dot_api_dot_v1_dot_experiment__pb2.ListRowsRequest.FromString,
@@ -162,6 +325,31 @@ def add_ExperimentServiceServicer_to_server(servicer, server):
                     servicer.GetSummary,
                     request_deserializer=evaltrail_dot_api_dot_v1_dot_experiment__pb2.GetSummaryRequest.FromString,
                     response_serializer=evaltrail_dot_api_dot_v1_dot_experiment__pb2.GetSummaryResponse.SerializeToString,
+            ),
+            'CompareExperiments': grpc.unary_unary_rpc_method_handler(
+                    servicer.CompareExperiments,
+                    request_deserializer=evaltrail_dot_api_dot_v1_dot_experiment__pb2.CompareExperimentsRequest.FromString,
+                    response_serializer=evaltrail_dot_api_dot_v1_dot_experiment__pb2.CompareExperimentsResponse.SerializeToString,
+            ),
+            'GetBreakdown': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetBreakdown,
+                    request_deserializer=evaltrail_dot_api_dot_v1_dot_experiment__pb2.GetBreakdownRequest.FromString,
+                    response_serializer=evaltrail_dot_api_dot_v1_dot_experiment__pb2.GetBreakdownResponse.SerializeToString,
+            ),
+            'ListFlips': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListFlips,
+                    request_deserializer=evaltrail_dot_api_dot_v1_dot_experiment__pb2.ListFlipsRequest.FromString,
+                    response_serializer=evaltrail_dot_api_dot_v1_dot_experiment__pb2.ListFlipsResponse.SerializeToString,
+            ),
+            'GetAgreement': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetAgreement,
+                    request_deserializer=evaltrail_dot_api_dot_v1_dot_experiment__pb2.GetAgreementRequest.FromString,
+                    response_serializer=evaltrail_dot_api_dot_v1_dot_experiment__pb2.GetAgreementResponse.SerializeToString,
+            ),
+            'Gate': grpc.unary_unary_rpc_method_handler(
+                    servicer.Gate,
+                    request_deserializer=evaltrail_dot_api_dot_v1_dot_experiment__pb2.GateRequest.FromString,
+                    response_serializer=evaltrail_dot_api_dot_v1_dot_experiment__pb2.GateResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -257,6 +445,87 @@ class ExperimentService:
             _registered_method=True)
 
     @staticmethod
+    def UpdateExperiment(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/evaltrail.api.v1.ExperimentService/UpdateExperiment',
+            evaltrail_dot_api_dot_v1_dot_experiment__pb2.UpdateExperimentRequest.SerializeToString,
+            evaltrail_dot_api_dot_v1_dot_experiment__pb2.UpdateExperimentResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DeleteExperiment(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/evaltrail.api.v1.ExperimentService/DeleteExperiment',
+            evaltrail_dot_api_dot_v1_dot_experiment__pb2.DeleteExperimentRequest.SerializeToString,
+            evaltrail_dot_api_dot_v1_dot_experiment__pb2.DeleteExperimentResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def UndeleteExperiment(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/evaltrail.api.v1.ExperimentService/UndeleteExperiment',
+            evaltrail_dot_api_dot_v1_dot_experiment__pb2.UndeleteExperimentRequest.SerializeToString,
+            evaltrail_dot_api_dot_v1_dot_experiment__pb2.UndeleteExperimentResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
     def CountExperiments(request,
             target,
             options=(),
@@ -311,6 +580,87 @@ class ExperimentService:
             _registered_method=True)
 
     @staticmethod
+    def StreamRows(request_iterator,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.stream_stream(
+            request_iterator,
+            target,
+            '/evaltrail.api.v1.ExperimentService/StreamRows',
+            evaltrail_dot_api_dot_v1_dot_experiment__pb2.StreamRowsRequest.SerializeToString,
+            evaltrail_dot_api_dot_v1_dot_experiment__pb2.StreamRowsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def AddFeedback(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/evaltrail.api.v1.ExperimentService/AddFeedback',
+            evaltrail_dot_api_dot_v1_dot_experiment__pb2.AddFeedbackRequest.SerializeToString,
+            evaltrail_dot_api_dot_v1_dot_experiment__pb2.AddFeedbackResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ExportRows(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/evaltrail.api.v1.ExperimentService/ExportRows',
+            evaltrail_dot_api_dot_v1_dot_experiment__pb2.ExportRowsRequest.SerializeToString,
+            evaltrail_dot_api_dot_v1_dot_experiment__pb2.ExportRowsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
     def ListRows(request,
             target,
             options=(),
@@ -354,6 +704,141 @@ class ExperimentService:
             '/evaltrail.api.v1.ExperimentService/GetSummary',
             evaltrail_dot_api_dot_v1_dot_experiment__pb2.GetSummaryRequest.SerializeToString,
             evaltrail_dot_api_dot_v1_dot_experiment__pb2.GetSummaryResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def CompareExperiments(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/evaltrail.api.v1.ExperimentService/CompareExperiments',
+            evaltrail_dot_api_dot_v1_dot_experiment__pb2.CompareExperimentsRequest.SerializeToString,
+            evaltrail_dot_api_dot_v1_dot_experiment__pb2.CompareExperimentsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetBreakdown(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/evaltrail.api.v1.ExperimentService/GetBreakdown',
+            evaltrail_dot_api_dot_v1_dot_experiment__pb2.GetBreakdownRequest.SerializeToString,
+            evaltrail_dot_api_dot_v1_dot_experiment__pb2.GetBreakdownResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListFlips(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/evaltrail.api.v1.ExperimentService/ListFlips',
+            evaltrail_dot_api_dot_v1_dot_experiment__pb2.ListFlipsRequest.SerializeToString,
+            evaltrail_dot_api_dot_v1_dot_experiment__pb2.ListFlipsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetAgreement(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/evaltrail.api.v1.ExperimentService/GetAgreement',
+            evaltrail_dot_api_dot_v1_dot_experiment__pb2.GetAgreementRequest.SerializeToString,
+            evaltrail_dot_api_dot_v1_dot_experiment__pb2.GetAgreementResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Gate(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/evaltrail.api.v1.ExperimentService/Gate',
+            evaltrail_dot_api_dot_v1_dot_experiment__pb2.GateRequest.SerializeToString,
+            evaltrail_dot_api_dot_v1_dot_experiment__pb2.GateResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -39,14 +39,38 @@ class ExperimentServiceStub:
     """Lists experiments, newest first."""
     GetExperiment: _grpc.UnaryUnaryMultiCallable[_experiment_pb2.GetExperimentRequest, _experiment_pb2.GetExperimentResponse]
     """Reads one experiment."""
+    UpdateExperiment: _grpc.UnaryUnaryMultiCallable[_experiment_pb2.UpdateExperimentRequest, _experiment_pb2.UpdateExperimentResponse]
+    """Changes the fields given."""
+    DeleteExperiment: _grpc.UnaryUnaryMultiCallable[_experiment_pb2.DeleteExperimentRequest, _experiment_pb2.DeleteExperimentResponse]
+    """Hides an experiment with its rows, and frees its name. If it is a run under way, that fails."""
+    UndeleteExperiment: _grpc.UnaryUnaryMultiCallable[_experiment_pb2.UndeleteExperimentRequest, _experiment_pb2.UndeleteExperimentResponse]
+    """Brings a deleted experiment back, if its name is free."""
     CountExperiments: _grpc.UnaryUnaryMultiCallable[_experiment_pb2.CountExperimentsRequest, _experiment_pb2.CountExperimentsResponse]
     """Counts the experiments on each of some datasets, for the dataset service."""
     WriteRows: _grpc.UnaryUnaryMultiCallable[_experiment_pb2.WriteRowsRequest, _experiment_pb2.WriteRowsResponse]
     """Adds and updates rows, all or nothing."""
+    StreamRows: _grpc.StreamStreamMultiCallable[_experiment_pb2.StreamRowsRequest, _experiment_pb2.StreamRowsResponse]
+    """As WriteRows for each message, in order. Each is answered once it is durable, and the first
+    that is refused ends the stream. Give rows ids, so that unanswered ones can be sent again.
+    """
+    AddFeedback: _grpc.UnaryUnaryMultiCallable[_experiment_pb2.AddFeedbackRequest, _experiment_pb2.AddFeedbackResponse]
+    """Adds reviews to rows. They are kept beside a row's own values, and outrank them."""
+    ExportRows: _grpc.UnaryStreamMultiCallable[_experiment_pb2.ExportRowsRequest, _experiment_pb2.ExportRowsResponse]
+    """Streams every row, whole, as a file."""
     ListRows: _grpc.UnaryUnaryMultiCallable[_experiment_pb2.ListRowsRequest, _experiment_pb2.ListRowsResponse]
-    """Lists rows in the order they were first written."""
+    """Lists rows, by default in the order they were first written."""
     GetSummary: _grpc.UnaryUnaryMultiCallable[_experiment_pb2.GetSummaryRequest, _experiment_pb2.GetSummaryResponse]
     """Averages each score and metric, and tests it against a base experiment."""
+    CompareExperiments: _grpc.UnaryUnaryMultiCallable[_experiment_pb2.CompareExperimentsRequest, _experiment_pb2.CompareExperimentsResponse]
+    """Lists the cases of two to five experiments side by side. The first is the base."""
+    GetBreakdown: _grpc.UnaryUnaryMultiCallable[_experiment_pb2.GetBreakdownRequest, _experiment_pb2.GetBreakdownResponse]
+    """Summarises the scores for each tag, or for each value of a metadata key."""
+    ListFlips: _grpc.UnaryUnaryMultiCallable[_experiment_pb2.ListFlipsRequest, _experiment_pb2.ListFlipsResponse]
+    """Lists the cases whose score differs between their repetitions, the widest spread first."""
+    GetAgreement: _grpc.UnaryUnaryMultiCallable[_experiment_pb2.GetAgreementRequest, _experiment_pb2.GetAgreementResponse]
+    """Tells how well a score, such as a judge's, agrees with reviewers."""
+    Gate: _grpc.UnaryUnaryMultiCallable[_experiment_pb2.GateRequest, _experiment_pb2.GateResponse]
+    """Decides whether a change may go in, and records the decision."""
 
 @_typing.type_check_only
 class ExperimentServiceAsyncStub(ExperimentServiceStub):
@@ -59,14 +83,38 @@ class ExperimentServiceAsyncStub(ExperimentServiceStub):
     """Lists experiments, newest first."""
     GetExperiment: _aio.UnaryUnaryMultiCallable[_experiment_pb2.GetExperimentRequest, _experiment_pb2.GetExperimentResponse]  # type: ignore[assignment]
     """Reads one experiment."""
+    UpdateExperiment: _aio.UnaryUnaryMultiCallable[_experiment_pb2.UpdateExperimentRequest, _experiment_pb2.UpdateExperimentResponse]  # type: ignore[assignment]
+    """Changes the fields given."""
+    DeleteExperiment: _aio.UnaryUnaryMultiCallable[_experiment_pb2.DeleteExperimentRequest, _experiment_pb2.DeleteExperimentResponse]  # type: ignore[assignment]
+    """Hides an experiment with its rows, and frees its name. If it is a run under way, that fails."""
+    UndeleteExperiment: _aio.UnaryUnaryMultiCallable[_experiment_pb2.UndeleteExperimentRequest, _experiment_pb2.UndeleteExperimentResponse]  # type: ignore[assignment]
+    """Brings a deleted experiment back, if its name is free."""
     CountExperiments: _aio.UnaryUnaryMultiCallable[_experiment_pb2.CountExperimentsRequest, _experiment_pb2.CountExperimentsResponse]  # type: ignore[assignment]
     """Counts the experiments on each of some datasets, for the dataset service."""
     WriteRows: _aio.UnaryUnaryMultiCallable[_experiment_pb2.WriteRowsRequest, _experiment_pb2.WriteRowsResponse]  # type: ignore[assignment]
     """Adds and updates rows, all or nothing."""
+    StreamRows: _aio.StreamStreamMultiCallable[_experiment_pb2.StreamRowsRequest, _experiment_pb2.StreamRowsResponse]  # type: ignore[assignment]
+    """As WriteRows for each message, in order. Each is answered once it is durable, and the first
+    that is refused ends the stream. Give rows ids, so that unanswered ones can be sent again.
+    """
+    AddFeedback: _aio.UnaryUnaryMultiCallable[_experiment_pb2.AddFeedbackRequest, _experiment_pb2.AddFeedbackResponse]  # type: ignore[assignment]
+    """Adds reviews to rows. They are kept beside a row's own values, and outrank them."""
+    ExportRows: _aio.UnaryStreamMultiCallable[_experiment_pb2.ExportRowsRequest, _experiment_pb2.ExportRowsResponse]  # type: ignore[assignment]
+    """Streams every row, whole, as a file."""
     ListRows: _aio.UnaryUnaryMultiCallable[_experiment_pb2.ListRowsRequest, _experiment_pb2.ListRowsResponse]  # type: ignore[assignment]
-    """Lists rows in the order they were first written."""
+    """Lists rows, by default in the order they were first written."""
     GetSummary: _aio.UnaryUnaryMultiCallable[_experiment_pb2.GetSummaryRequest, _experiment_pb2.GetSummaryResponse]  # type: ignore[assignment]
     """Averages each score and metric, and tests it against a base experiment."""
+    CompareExperiments: _aio.UnaryUnaryMultiCallable[_experiment_pb2.CompareExperimentsRequest, _experiment_pb2.CompareExperimentsResponse]  # type: ignore[assignment]
+    """Lists the cases of two to five experiments side by side. The first is the base."""
+    GetBreakdown: _aio.UnaryUnaryMultiCallable[_experiment_pb2.GetBreakdownRequest, _experiment_pb2.GetBreakdownResponse]  # type: ignore[assignment]
+    """Summarises the scores for each tag, or for each value of a metadata key."""
+    ListFlips: _aio.UnaryUnaryMultiCallable[_experiment_pb2.ListFlipsRequest, _experiment_pb2.ListFlipsResponse]  # type: ignore[assignment]
+    """Lists the cases whose score differs between their repetitions, the widest spread first."""
+    GetAgreement: _aio.UnaryUnaryMultiCallable[_experiment_pb2.GetAgreementRequest, _experiment_pb2.GetAgreementResponse]  # type: ignore[assignment]
+    """Tells how well a score, such as a judge's, agrees with reviewers."""
+    Gate: _aio.UnaryUnaryMultiCallable[_experiment_pb2.GateRequest, _experiment_pb2.GateResponse]  # type: ignore[assignment]
+    """Decides whether a change may go in, and records the decision."""
 
 class ExperimentServiceServicer(metaclass=_abc_1.ABCMeta):
     """Experiments: sets of scored rows, and how they compare."""
@@ -96,6 +144,30 @@ class ExperimentServiceServicer(metaclass=_abc_1.ABCMeta):
         """Reads one experiment."""
 
     @_abc_1.abstractmethod
+    def UpdateExperiment(
+        self,
+        request: _experiment_pb2.UpdateExperimentRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_experiment_pb2.UpdateExperimentResponse, _abc.Awaitable[_experiment_pb2.UpdateExperimentResponse]]:
+        """Changes the fields given."""
+
+    @_abc_1.abstractmethod
+    def DeleteExperiment(
+        self,
+        request: _experiment_pb2.DeleteExperimentRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_experiment_pb2.DeleteExperimentResponse, _abc.Awaitable[_experiment_pb2.DeleteExperimentResponse]]:
+        """Hides an experiment with its rows, and frees its name. If it is a run under way, that fails."""
+
+    @_abc_1.abstractmethod
+    def UndeleteExperiment(
+        self,
+        request: _experiment_pb2.UndeleteExperimentRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_experiment_pb2.UndeleteExperimentResponse, _abc.Awaitable[_experiment_pb2.UndeleteExperimentResponse]]:
+        """Brings a deleted experiment back, if its name is free."""
+
+    @_abc_1.abstractmethod
     def CountExperiments(
         self,
         request: _experiment_pb2.CountExperimentsRequest,
@@ -112,12 +184,38 @@ class ExperimentServiceServicer(metaclass=_abc_1.ABCMeta):
         """Adds and updates rows, all or nothing."""
 
     @_abc_1.abstractmethod
+    def StreamRows(
+        self,
+        request_iterator: _MaybeAsyncIterator[_experiment_pb2.StreamRowsRequest],
+        context: _ServicerContext,
+    ) -> _typing.Union[_abc.Iterator[_experiment_pb2.StreamRowsResponse], _abc.AsyncIterator[_experiment_pb2.StreamRowsResponse]]:
+        """As WriteRows for each message, in order. Each is answered once it is durable, and the first
+        that is refused ends the stream. Give rows ids, so that unanswered ones can be sent again.
+        """
+
+    @_abc_1.abstractmethod
+    def AddFeedback(
+        self,
+        request: _experiment_pb2.AddFeedbackRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_experiment_pb2.AddFeedbackResponse, _abc.Awaitable[_experiment_pb2.AddFeedbackResponse]]:
+        """Adds reviews to rows. They are kept beside a row's own values, and outrank them."""
+
+    @_abc_1.abstractmethod
+    def ExportRows(
+        self,
+        request: _experiment_pb2.ExportRowsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_abc.Iterator[_experiment_pb2.ExportRowsResponse], _abc.AsyncIterator[_experiment_pb2.ExportRowsResponse]]:
+        """Streams every row, whole, as a file."""
+
+    @_abc_1.abstractmethod
     def ListRows(
         self,
         request: _experiment_pb2.ListRowsRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_experiment_pb2.ListRowsResponse, _abc.Awaitable[_experiment_pb2.ListRowsResponse]]:
-        """Lists rows in the order they were first written."""
+        """Lists rows, by default in the order they were first written."""
 
     @_abc_1.abstractmethod
     def GetSummary(
@@ -126,5 +224,45 @@ class ExperimentServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_experiment_pb2.GetSummaryResponse, _abc.Awaitable[_experiment_pb2.GetSummaryResponse]]:
         """Averages each score and metric, and tests it against a base experiment."""
+
+    @_abc_1.abstractmethod
+    def CompareExperiments(
+        self,
+        request: _experiment_pb2.CompareExperimentsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_experiment_pb2.CompareExperimentsResponse, _abc.Awaitable[_experiment_pb2.CompareExperimentsResponse]]:
+        """Lists the cases of two to five experiments side by side. The first is the base."""
+
+    @_abc_1.abstractmethod
+    def GetBreakdown(
+        self,
+        request: _experiment_pb2.GetBreakdownRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_experiment_pb2.GetBreakdownResponse, _abc.Awaitable[_experiment_pb2.GetBreakdownResponse]]:
+        """Summarises the scores for each tag, or for each value of a metadata key."""
+
+    @_abc_1.abstractmethod
+    def ListFlips(
+        self,
+        request: _experiment_pb2.ListFlipsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_experiment_pb2.ListFlipsResponse, _abc.Awaitable[_experiment_pb2.ListFlipsResponse]]:
+        """Lists the cases whose score differs between their repetitions, the widest spread first."""
+
+    @_abc_1.abstractmethod
+    def GetAgreement(
+        self,
+        request: _experiment_pb2.GetAgreementRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_experiment_pb2.GetAgreementResponse, _abc.Awaitable[_experiment_pb2.GetAgreementResponse]]:
+        """Tells how well a score, such as a judge's, agrees with reviewers."""
+
+    @_abc_1.abstractmethod
+    def Gate(
+        self,
+        request: _experiment_pb2.GateRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_experiment_pb2.GateResponse, _abc.Awaitable[_experiment_pb2.GateResponse]]:
+        """Decides whether a change may go in, and records the decision."""
 
 def add_ExperimentServiceServicer_to_server(servicer: ExperimentServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

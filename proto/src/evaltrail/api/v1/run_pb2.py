@@ -27,7 +27,7 @@ from evaltrail.api.v1 import options_pb2 as evaltrail_dot_api_dot_v1_dot_options
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1a\x65valtrail/api/v1/run.proto\x12\x10\x65valtrail.api.v1\x1a\x1e\x65valtrail/api/v1/dataset.proto\x1a\x1e\x65valtrail/api/v1/options.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x1a\n\x06Prompt\x12\x10\n\x08template\x18\x01 \x01(\t\"H\n\tEvaluator\x12\x0c\n\x04name\x18\x01 \x01(\t\x12-\n\x04type\x18\x02 \x01(\x0e\x32\x1f.evaltrail.api.v1.EvaluatorType\"o\n\x0bRunProgress\x12\r\n\x05total\x18\x01 \x01(\x03\x12\x11\n\tgenerated\x18\x02 \x01(\x03\x12\x11\n\tevaluated\x18\x03 \x01(\x03\x12\x0e\n\x06\x66\x61iled\x18\x04 \x01(\x03\x12\x1b\n\x13skipped_comparisons\x18\x05 \x01(\x03\"\xb0\x04\n\x03Run\x12\n\n\x02id\x18\x01 \x01(\t\x12\x12\n\nproject_id\x18\x02 \x01(\t\x12\x0c\n\x04name\x18\x03 \x01(\t\x12\x0e\n\x06number\x18\x04 \x01(\x05\x12+\n\x06status\x18\x05 \x01(\x0e\x32\x1b.evaltrail.api.v1.RunStatus\x12/\n\x08progress\x18\x06 \x01(\x0b\x32\x1d.evaltrail.api.v1.RunProgress\x12\x18\n\x05\x65rror\x18\x07 \x01(\tB\x04\xd8\xf3\x18\x01H\x00\x88\x01\x01\x12\x12\n\ndataset_id\x18\x08 \x01(\t\x12\x17\n\x0f\x64\x61taset_version\x18\t \x01(\x05\x12(\n\x06sample\x18\n \x01(\x0b\x32\x18.evaltrail.api.v1.Sample\x12\x15\n\rconnection_id\x18\x0b \x01(\t\x12\r\n\x05model\x18\x0c \x01(\t\x12\x18\n\nparameters\x18\r \x01(\tB\x04\xd0\xf3\x18\x01\x12(\n\x06prompt\x18\x0e \x01(\x0b\x32\x18.evaltrail.api.v1.Prompt\x12/\n\nevaluators\x18\x0f \x03(\x0b\x32\x1b.evaltrail.api.v1.Evaluator\x12\x13\n\x0b\x63oncurrency\x18\x10 \x01(\x05\x12.\n\ncreated_at\x18\x11 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x32\n\x08\x65nded_at\x18\x12 \x01(\x0b\x32\x1a.google.protobuf.TimestampB\x04\xd8\xf3\x18\x01\x42\x08\n\x06_error\"\xc8\x02\n\x0fStartRunRequest\x12\x12\n\ndataset_id\x18\x01 \x01(\t\x12\x1d\n\x0f\x64\x61taset_version\x18\x02 \x01(\tB\x04\xe0\xf3\x18\x01\x12\x0c\n\x04name\x18\x03 \x01(\t\x12\x15\n\rconnection_id\x18\x04 \x01(\t\x12\r\n\x05model\x18\x05 \x01(\t\x12\x18\n\nparameters\x18\x06 \x01(\tB\x04\xd0\xf3\x18\x01\x12(\n\x06prompt\x18\x07 \x01(\x0b\x32\x18.evaltrail.api.v1.Prompt\x12/\n\nevaluators\x18\x08 \x03(\x0b\x32\x1b.evaltrail.api.v1.Evaluator\x12\x13\n\x0b\x63oncurrency\x18\t \x01(\x05\x12\x1a\n\x12\x62\x61se_experiment_id\x18\n \x01(\t\x12(\n\x06sample\x18\x0b \x01(\x0b\x32\x18.evaltrail.api.v1.Sample\"6\n\x10StartRunResponse\x12\"\n\x03run\x18\x01 \x01(\x0b\x32\x15.evaltrail.api.v1.Run\"f\n\x0fListRunsRequest\x12\x12\n\nproject_id\x18\x01 \x01(\t\x12\x12\n\ndataset_id\x18\x02 \x01(\t\x12\x0c\n\x04name\x18\x03 \x01(\t\x12\r\n\x05limit\x18\x04 \x01(\x05\x12\x0e\n\x06\x63ursor\x18\x05 \x01(\t\"g\n\x10ListRunsResponse\x12#\n\x04runs\x18\x01 \x03(\x0b\x32\x15.evaltrail.api.v1.Run\x12\x1e\n\x0bnext_cursor\x18\x02 \x01(\tB\x04\xd8\xf3\x18\x01H\x00\x88\x01\x01\x42\x0e\n\x0c_next_cursor\"\x1f\n\rGetRunRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\"4\n\x0eGetRunResponse\x12\"\n\x03run\x18\x01 \x01(\x0b\x32\x15.evaltrail.api.v1.Run\"\"\n\x10\x43\x61ncelRunRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\"7\n\x11\x43\x61ncelRunResponse\x12\"\n\x03run\x18\x01 \x01(\x0b\x32\x15.evaltrail.api.v1.Run*O\n\rEvaluatorType\x12\x1e\n\x1a\x45VALUATOR_TYPE_UNSPECIFIED\x10\x00\x12\x1e\n\x1a\x45VALUATOR_TYPE_EXACT_MATCH\x10\x01*\xa2\x01\n\tRunStatus\x12\x1a\n\x16RUN_STATUS_UNSPECIFIED\x10\x00\x12\x16\n\x12RUN_STATUS_PENDING\x10\x01\x12\x16\n\x12RUN_STATUS_RUNNING\x10\x02\x12\x18\n\x14RUN_STATUS_COMPLETED\x10\x03\x12\x15\n\x11RUN_STATUS_FAILED\x10\x04\x12\x18\n\x14RUN_STATUS_CANCELLED\x10\x05\x32\xd9\x03\n\nRunService\x12k\n\x08StartRun\x12!.evaltrail.api.v1.StartRunRequest\x1a\".evaltrail.api.v1.StartRunResponse\"\x18\xca\xf3\x18\x14\x08\x02\x12\tPOST runs\x1a\x03run \x01\x12\x63\n\x08ListRuns\x12!.evaltrail.api.v1.ListRunsRequest\x1a\".evaltrail.api.v1.ListRunsResponse\"\x10\xca\xf3\x18\x0c\x08\x01\x12\x08GET runs\x12k\n\x06GetRun\x12\x1f.evaltrail.api.v1.GetRunRequest\x1a .evaltrail.api.v1.GetRunResponse\"\x1e\xca\xf3\x18\x1a\x08\x01\x12\x11GET runs/{run_id}\x1a\x03run\x12|\n\tCancelRun\x12\".evaltrail.api.v1.CancelRunRequest\x1a#.evaltrail.api.v1.CancelRunResponse\"&\xca\xf3\x18\"\x08\x02\x12\x19POST runs/{run_id}:cancel\x1a\x03run\x1a\x0e\xc2\xf3\x18\nexperimentb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1a\x65valtrail/api/v1/run.proto\x12\x10\x65valtrail.api.v1\x1a\x1e\x65valtrail/api/v1/dataset.proto\x1a\x1e\x65valtrail/api/v1/options.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x1a\n\x06Prompt\x12\x10\n\x08template\x18\x01 \x01(\t\"H\n\tEvaluator\x12\x0c\n\x04name\x18\x01 \x01(\t\x12-\n\x04type\x18\x02 \x01(\x0e\x32\x1f.evaltrail.api.v1.EvaluatorType\"o\n\x0bRunProgress\x12\r\n\x05total\x18\x01 \x01(\x03\x12\x11\n\tgenerated\x18\x02 \x01(\x03\x12\x11\n\tevaluated\x18\x03 \x01(\x03\x12\x0e\n\x06\x66\x61iled\x18\x04 \x01(\x03\x12\x1b\n\x13skipped_comparisons\x18\x05 \x01(\x03\"\xb0\x04\n\x03Run\x12\n\n\x02id\x18\x01 \x01(\t\x12\x12\n\nproject_id\x18\x02 \x01(\t\x12\x0c\n\x04name\x18\x03 \x01(\t\x12\x0e\n\x06number\x18\x04 \x01(\x05\x12+\n\x06status\x18\x05 \x01(\x0e\x32\x1b.evaltrail.api.v1.RunStatus\x12/\n\x08progress\x18\x06 \x01(\x0b\x32\x1d.evaltrail.api.v1.RunProgress\x12\x18\n\x05\x65rror\x18\x07 \x01(\tB\x04\xd8\xf3\x18\x01H\x00\x88\x01\x01\x12\x12\n\ndataset_id\x18\x08 \x01(\t\x12\x17\n\x0f\x64\x61taset_version\x18\t \x01(\x05\x12(\n\x06sample\x18\n \x01(\x0b\x32\x18.evaltrail.api.v1.Sample\x12\x15\n\rconnection_id\x18\x0b \x01(\t\x12\r\n\x05model\x18\x0c \x01(\t\x12\x18\n\nparameters\x18\r \x01(\tB\x04\xd0\xf3\x18\x01\x12(\n\x06prompt\x18\x0e \x01(\x0b\x32\x18.evaltrail.api.v1.Prompt\x12/\n\nevaluators\x18\x0f \x03(\x0b\x32\x1b.evaltrail.api.v1.Evaluator\x12\x13\n\x0b\x63oncurrency\x18\x10 \x01(\x05\x12.\n\ncreated_at\x18\x11 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x32\n\x08\x65nded_at\x18\x12 \x01(\x0b\x32\x1a.google.protobuf.TimestampB\x04\xd8\xf3\x18\x01\x42\x08\n\x06_error\"\xe1\x02\n\x0fStartRunRequest\x12\x12\n\ndataset_id\x18\x01 \x01(\t\x12\x1d\n\x0f\x64\x61taset_version\x18\x02 \x01(\tB\x04\xe0\xf3\x18\x01\x12\x0c\n\x04name\x18\x03 \x01(\t\x12\x15\n\rconnection_id\x18\x04 \x01(\t\x12\r\n\x05model\x18\x05 \x01(\t\x12\x18\n\nparameters\x18\x06 \x01(\tB\x04\xd0\xf3\x18\x01\x12(\n\x06prompt\x18\x07 \x01(\x0b\x32\x18.evaltrail.api.v1.Prompt\x12/\n\nevaluators\x18\x08 \x03(\x0b\x32\x1b.evaltrail.api.v1.Evaluator\x12\x13\n\x0b\x63oncurrency\x18\t \x01(\x05\x12\x1a\n\x12\x62\x61se_experiment_id\x18\n \x01(\t\x12(\n\x06sample\x18\x0b \x01(\x0b\x32\x18.evaltrail.api.v1.Sample\x12\x17\n\trepo_info\x18\x0c \x01(\tB\x04\xd0\xf3\x18\x01\"6\n\x10StartRunResponse\x12\"\n\x03run\x18\x01 \x01(\x0b\x32\x15.evaltrail.api.v1.Run\"f\n\x0fListRunsRequest\x12\x12\n\nproject_id\x18\x01 \x01(\t\x12\x12\n\ndataset_id\x18\x02 \x01(\t\x12\x0c\n\x04name\x18\x03 \x01(\t\x12\r\n\x05limit\x18\x04 \x01(\x05\x12\x0e\n\x06\x63ursor\x18\x05 \x01(\t\"g\n\x10ListRunsResponse\x12#\n\x04runs\x18\x01 \x03(\x0b\x32\x15.evaltrail.api.v1.Run\x12\x1e\n\x0bnext_cursor\x18\x02 \x01(\tB\x04\xd8\xf3\x18\x01H\x00\x88\x01\x01\x42\x0e\n\x0c_next_cursor\"\x1f\n\rGetRunRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\"4\n\x0eGetRunResponse\x12\"\n\x03run\x18\x01 \x01(\x0b\x32\x15.evaltrail.api.v1.Run\"\"\n\x10\x43\x61ncelRunRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\"7\n\x11\x43\x61ncelRunResponse\x12\"\n\x03run\x18\x01 \x01(\x0b\x32\x15.evaltrail.api.v1.Run*O\n\rEvaluatorType\x12\x1e\n\x1a\x45VALUATOR_TYPE_UNSPECIFIED\x10\x00\x12\x1e\n\x1a\x45VALUATOR_TYPE_EXACT_MATCH\x10\x01*\xa2\x01\n\tRunStatus\x12\x1a\n\x16RUN_STATUS_UNSPECIFIED\x10\x00\x12\x16\n\x12RUN_STATUS_PENDING\x10\x01\x12\x16\n\x12RUN_STATUS_RUNNING\x10\x02\x12\x18\n\x14RUN_STATUS_COMPLETED\x10\x03\x12\x15\n\x11RUN_STATUS_FAILED\x10\x04\x12\x18\n\x14RUN_STATUS_CANCELLED\x10\x05\x32\xd9\x03\n\nRunService\x12k\n\x08StartRun\x12!.evaltrail.api.v1.StartRunRequest\x1a\".evaltrail.api.v1.StartRunResponse\"\x18\xca\xf3\x18\x14\x08\x02\x12\tPOST runs\x1a\x03run \x01\x12\x63\n\x08ListRuns\x12!.evaltrail.api.v1.ListRunsRequest\x1a\".evaltrail.api.v1.ListRunsResponse\"\x10\xca\xf3\x18\x0c\x08\x01\x12\x08GET runs\x12k\n\x06GetRun\x12\x1f.evaltrail.api.v1.GetRunRequest\x1a .evaltrail.api.v1.GetRunResponse\"\x1e\xca\xf3\x18\x1a\x08\x01\x12\x11GET runs/{run_id}\x1a\x03run\x12|\n\tCancelRun\x12\".evaltrail.api.v1.CancelRunRequest\x1a#.evaltrail.api.v1.CancelRunResponse\"&\xca\xf3\x18\"\x08\x02\x12\x19POST runs/{run_id}:cancel\x1a\x03run\x1a\x0e\xc2\xf3\x18\nexperimentb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -44,6 +44,8 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_STARTRUNREQUEST'].fields_by_name['dataset_version']._serialized_options = b'\340\363\030\001'
   _globals['_STARTRUNREQUEST'].fields_by_name['parameters']._loaded_options = None
   _globals['_STARTRUNREQUEST'].fields_by_name['parameters']._serialized_options = b'\320\363\030\001'
+  _globals['_STARTRUNREQUEST'].fields_by_name['repo_info']._loaded_options = None
+  _globals['_STARTRUNREQUEST'].fields_by_name['repo_info']._serialized_options = b'\320\363\030\001'
   _globals['_LISTRUNSRESPONSE'].fields_by_name['next_cursor']._loaded_options = None
   _globals['_LISTRUNSRESPONSE'].fields_by_name['next_cursor']._serialized_options = b'\330\363\030\001'
   _globals['_RUNSERVICE']._loaded_options = None
@@ -56,10 +58,10 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_RUNSERVICE'].methods_by_name['GetRun']._serialized_options = b'\312\363\030\032\010\001\022\021GET runs/{run_id}\032\003run'
   _globals['_RUNSERVICE'].methods_by_name['CancelRun']._loaded_options = None
   _globals['_RUNSERVICE'].methods_by_name['CancelRun']._serialized_options = b'\312\363\030\"\010\002\022\031POST runs/{run_id}:cancel\032\003run'
-  _globals['_EVALUATORTYPE']._serialized_start=1699
-  _globals['_EVALUATORTYPE']._serialized_end=1778
-  _globals['_RUNSTATUS']._serialized_start=1781
-  _globals['_RUNSTATUS']._serialized_end=1943
+  _globals['_EVALUATORTYPE']._serialized_start=1724
+  _globals['_EVALUATORTYPE']._serialized_end=1803
+  _globals['_RUNSTATUS']._serialized_start=1806
+  _globals['_RUNSTATUS']._serialized_end=1968
   _globals['_PROMPT']._serialized_start=145
   _globals['_PROMPT']._serialized_end=171
   _globals['_EVALUATOR']._serialized_start=173
@@ -69,21 +71,21 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_RUN']._serialized_start=361
   _globals['_RUN']._serialized_end=921
   _globals['_STARTRUNREQUEST']._serialized_start=924
-  _globals['_STARTRUNREQUEST']._serialized_end=1252
-  _globals['_STARTRUNRESPONSE']._serialized_start=1254
-  _globals['_STARTRUNRESPONSE']._serialized_end=1308
-  _globals['_LISTRUNSREQUEST']._serialized_start=1310
-  _globals['_LISTRUNSREQUEST']._serialized_end=1412
-  _globals['_LISTRUNSRESPONSE']._serialized_start=1414
-  _globals['_LISTRUNSRESPONSE']._serialized_end=1517
-  _globals['_GETRUNREQUEST']._serialized_start=1519
-  _globals['_GETRUNREQUEST']._serialized_end=1550
-  _globals['_GETRUNRESPONSE']._serialized_start=1552
-  _globals['_GETRUNRESPONSE']._serialized_end=1604
-  _globals['_CANCELRUNREQUEST']._serialized_start=1606
-  _globals['_CANCELRUNREQUEST']._serialized_end=1640
-  _globals['_CANCELRUNRESPONSE']._serialized_start=1642
-  _globals['_CANCELRUNRESPONSE']._serialized_end=1697
-  _globals['_RUNSERVICE']._serialized_start=1946
-  _globals['_RUNSERVICE']._serialized_end=2419
+  _globals['_STARTRUNREQUEST']._serialized_end=1277
+  _globals['_STARTRUNRESPONSE']._serialized_start=1279
+  _globals['_STARTRUNRESPONSE']._serialized_end=1333
+  _globals['_LISTRUNSREQUEST']._serialized_start=1335
+  _globals['_LISTRUNSREQUEST']._serialized_end=1437
+  _globals['_LISTRUNSRESPONSE']._serialized_start=1439
+  _globals['_LISTRUNSRESPONSE']._serialized_end=1542
+  _globals['_GETRUNREQUEST']._serialized_start=1544
+  _globals['_GETRUNREQUEST']._serialized_end=1575
+  _globals['_GETRUNRESPONSE']._serialized_start=1577
+  _globals['_GETRUNRESPONSE']._serialized_end=1629
+  _globals['_CANCELRUNREQUEST']._serialized_start=1631
+  _globals['_CANCELRUNREQUEST']._serialized_end=1665
+  _globals['_CANCELRUNRESPONSE']._serialized_start=1667
+  _globals['_CANCELRUNRESPONSE']._serialized_end=1722
+  _globals['_RUNSERVICE']._serialized_start=1971
+  _globals['_RUNSERVICE']._serialized_end=2444
 # @@protoc_insertion_point(module_scope)

@@ -242,6 +242,7 @@ class StartRunRequest(_message.Message):
     CONCURRENCY_FIELD_NUMBER: _builtins.int
     BASE_EXPERIMENT_ID_FIELD_NUMBER: _builtins.int
     SAMPLE_FIELD_NUMBER: _builtins.int
+    REPO_INFO_FIELD_NUMBER: _builtins.int
     dataset_id: _builtins.str
     dataset_version: _builtins.str
     """A number, a label or an RFC 3339 time. Default: the newest. It is pinned at the start."""
@@ -254,6 +255,8 @@ class StartRunRequest(_message.Message):
     concurrency: _builtins.int
     """Model calls in flight. Default 8, at most 1,024."""
     base_experiment_id: _builtins.str
+    repo_info: _builtins.str
+    """The git state, as for an experiment."""
     @_builtins.property
     def prompt(self) -> Global___Prompt:
         """Default: the item's input is the request."""
@@ -278,10 +281,11 @@ class StartRunRequest(_message.Message):
         concurrency: _builtins.int = ...,
         base_experiment_id: _builtins.str = ...,
         sample: _dataset_pb2.Sample | None = ...,
+        repo_info: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["prompt", b"prompt", "sample", b"sample"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["base_experiment_id", b"base_experiment_id", "concurrency", b"concurrency", "connection_id", b"connection_id", "dataset_id", b"dataset_id", "dataset_version", b"dataset_version", "evaluators", b"evaluators", "model", b"model", "name", b"name", "parameters", b"parameters", "prompt", b"prompt", "sample", b"sample"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["base_experiment_id", b"base_experiment_id", "concurrency", b"concurrency", "connection_id", b"connection_id", "dataset_id", b"dataset_id", "dataset_version", b"dataset_version", "evaluators", b"evaluators", "model", b"model", "name", b"name", "parameters", b"parameters", "prompt", b"prompt", "repo_info", b"repo_info", "sample", b"sample"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -3,11 +3,13 @@
 isort:skip_file
 """
 
+from collections import abc as _abc
 from evaltrail.api.v1 import connection_pb2 as _connection_pb2
 from evaltrail.api.v1 import experiment_pb2 as _experiment_pb2
 from evaltrail.api.v1 import run_pb2 as _run_pb2
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
+from google.protobuf.internal import containers as _containers
 import builtins as _builtins
 import sys
 import typing as _typing
@@ -71,7 +73,7 @@ class ExperimentDetails(_message.Message):
     RUN_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def experiment(self) -> _experiment_pb2.Experiment:
-        """The description, parameters, metadata, tags, git state and lower-is-better list."""
+        """The description, parameters, metadata, tags, git state, lower-is-better list and planned rows."""
 
     @_builtins.property
     def run(self) -> _run_pb2.Run:
@@ -90,6 +92,195 @@ class ExperimentDetails(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___ExperimentDetails: _TypeAlias = ExperimentDetails  # noqa: Y015
+
+@_typing.final
+class ExperimentUpdated(_message.Message):
+    """In a project's catalog. Details: ExperimentDetails, whole."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    EXPERIMENT_ID_FIELD_NUMBER: _builtins.int
+    NAME_FIELD_NUMBER: _builtins.int
+    BASE_EXPERIMENT_ID_FIELD_NUMBER: _builtins.int
+    experiment_id: _builtins.str
+    name: _builtins.str
+    base_experiment_id: _builtins.str
+    def __init__(
+        self,
+        *,
+        experiment_id: _builtins.str = ...,
+        name: _builtins.str = ...,
+        base_experiment_id: _builtins.str | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_base_experiment_id", b"_base_experiment_id", "base_experiment_id", b"base_experiment_id"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_base_experiment_id", b"_base_experiment_id", "base_experiment_id", b"base_experiment_id", "experiment_id", b"experiment_id", "name", b"name"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__base_experiment_id: _TypeAlias = _typing.Literal["base_experiment_id"]  # noqa: Y015
+    _WhichOneofArgType__base_experiment_id: _TypeAlias = _typing.Literal["_base_experiment_id", b"_base_experiment_id"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__base_experiment_id) -> _WhichOneofReturnType__base_experiment_id | None: ...
+
+Global___ExperimentUpdated: _TypeAlias = ExperimentUpdated  # noqa: Y015
+
+@_typing.final
+class ExperimentDeleted(_message.Message):
+    """In a project's catalog."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    EXPERIMENT_ID_FIELD_NUMBER: _builtins.int
+    NAME_FIELD_NUMBER: _builtins.int
+    experiment_id: _builtins.str
+    name: _builtins.str
+    def __init__(
+        self,
+        *,
+        experiment_id: _builtins.str = ...,
+        name: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["experiment_id", b"experiment_id", "name", b"name"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ExperimentDeleted: _TypeAlias = ExperimentDeleted  # noqa: Y015
+
+@_typing.final
+class ExperimentUndeleted(_message.Message):
+    """In a project's catalog."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    EXPERIMENT_ID_FIELD_NUMBER: _builtins.int
+    NAME_FIELD_NUMBER: _builtins.int
+    experiment_id: _builtins.str
+    name: _builtins.str
+    def __init__(
+        self,
+        *,
+        experiment_id: _builtins.str = ...,
+        name: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["experiment_id", b"experiment_id", "name", b"name"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ExperimentUndeleted: _TypeAlias = ExperimentUndeleted  # noqa: Y015
+
+@_typing.final
+class FeedbackAdded(_message.Message):
+    """Records: each api.v1.Feedback that matched a row."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    COUNT_FIELD_NUMBER: _builtins.int
+    count: _builtins.int
+    def __init__(
+        self,
+        *,
+        count: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["count", b"count"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___FeedbackAdded: _TypeAlias = FeedbackAdded  # noqa: Y015
+
+@_typing.final
+class Review(_message.Message):
+    """Not an event: what the tables keep for a row with feedback, so that the two stay apart."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    OWN_FIELD_NUMBER: _builtins.int
+    GIVEN_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def own(self) -> _experiment_pb2.Row:
+        """The row's own expected output, scores, score details, metadata and tags."""
+
+    @_builtins.property
+    def given(self) -> _experiment_pb2.Row:
+        """Those fields, and the comments, as feedback has given them."""
+
+    def __init__(
+        self,
+        *,
+        own: _experiment_pb2.Row | None = ...,
+        given: _experiment_pb2.Row | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["given", b"given", "own", b"own"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["given", b"given", "own", b"own"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Review: _TypeAlias = Review  # noqa: Y015
+
+@_typing.final
+class GateDecided(_message.Message):
+    """Details: a GateRecord."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    OUTCOME_FIELD_NUMBER: _builtins.int
+    REVISION_FIELD_NUMBER: _builtins.int
+    BASE_EXPERIMENT_ID_FIELD_NUMBER: _builtins.int
+    BASE_REVISION_FIELD_NUMBER: _builtins.int
+    outcome: _experiment_pb2.Outcome.ValueType
+    revision: _builtins.int
+    base_experiment_id: _builtins.str
+    base_revision: _builtins.int
+    def __init__(
+        self,
+        *,
+        outcome: _experiment_pb2.Outcome.ValueType = ...,
+        revision: _builtins.int = ...,
+        base_experiment_id: _builtins.str | None = ...,
+        base_revision: _builtins.int | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_base_experiment_id", b"_base_experiment_id", "_base_revision", b"_base_revision", "base_experiment_id", b"base_experiment_id", "base_revision", b"base_revision"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_base_experiment_id", b"_base_experiment_id", "_base_revision", b"_base_revision", "base_experiment_id", b"base_experiment_id", "base_revision", b"base_revision", "outcome", b"outcome", "revision", b"revision"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__base_experiment_id: _TypeAlias = _typing.Literal["base_experiment_id"]  # noqa: Y015
+    _WhichOneofArgType__base_experiment_id: _TypeAlias = _typing.Literal["_base_experiment_id", b"_base_experiment_id"]  # noqa: Y015
+    _WhichOneofReturnType__base_revision: _TypeAlias = _typing.Literal["base_revision"]  # noqa: Y015
+    _WhichOneofArgType__base_revision: _TypeAlias = _typing.Literal["_base_revision", b"_base_revision"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__base_experiment_id) -> _WhichOneofReturnType__base_experiment_id | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__base_revision) -> _WhichOneofReturnType__base_revision | None: ...
+
+Global___GateDecided: _TypeAlias = GateDecided  # noqa: Y015
+
+@_typing.final
+class GateRecord(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    REQUEST_FIELD_NUMBER: _builtins.int
+    CHECKS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def request(self) -> _experiment_pb2.GateRequest: ...
+    @_builtins.property
+    def checks(self) -> _containers.RepeatedCompositeFieldContainer[_experiment_pb2.Check]: ...
+    def __init__(
+        self,
+        *,
+        request: _experiment_pb2.GateRequest | None = ...,
+        checks: _abc.Iterable[_experiment_pb2.Check] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["request", b"request"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["checks", b"checks", "request", b"request"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GateRecord: _TypeAlias = GateRecord  # noqa: Y015
 
 @_typing.final
 class RowsWritten(_message.Message):

@@ -58,7 +58,7 @@ class NameTaken(Refusal):
 
     @classmethod
     def of(cls, kind: str, name: str) -> "NameTaken":
-        return cls(f'a {kind} named "{name}" already exists; choose another name')
+        return cls(f'the {kind} "{name}" already exists; choose another name')
 
 
 class Conflict(Refusal):

@@ -43,7 +43,7 @@ def _write_cursor(place: Any) -> str:
     return base64.urlsafe_b64encode(msgspec.msgpack.encode(place)).decode().rstrip("=")
 
 
-def cursor_at(*place: int | None) -> str | None:
+def cursor_at(*place: float | None) -> str | None:
     """The place ends with a position, which is None at the end of the list."""
     return None if place[-1] is None else _write_cursor(place)
 

@@ -5,14 +5,18 @@ from evaltrail.core.poller import Poller
 from evaltrail.core.process import Process
 from evaltrail.experiment.catalog.projection import CATALOG
 from evaltrail.experiment.catalog.service import CatalogService
+from evaltrail.experiment.comparison.service import ComparisonService
 from evaltrail.experiment.connections.projection import CONNECTIONS
 from evaltrail.experiment.connections.service import ConnectionService
+from evaltrail.experiment.gate.service import GateService
 from evaltrail.experiment.projection import EXPERIMENT
-from evaltrail.experiment.rows.service import RowService
+from evaltrail.experiment.rows.reading import RowReader
+from evaltrail.experiment.rows.writing import RowWriter
 from evaltrail.experiment.runs import dispatcher
 from evaltrail.experiment.runs.queue import WorkQueue
 from evaltrail.experiment.runs.service import RunService
 from evaltrail.experiment.runs.work_service import WorkService
+from evaltrail.experiment.summary.reading import MeasurementReader
 from evaltrail.experiment.summary.service import SummaryService
 
 
@@ -25,12 +29,16 @@ async def assemble(process: Process) -> None:
     dispatching = Poller("the work queue", step, dispatcher.INTERVAL_SECONDS)
     process.in_background(dispatching.run())
 
+    measurements = MeasurementReader()
     server.add(
         experiment_pb2,
         "ExperimentService",
         CatalogService(store, peers),
-        RowService(store),
-        SummaryService(store),
+        RowWriter(store),
+        RowReader(store, measurements),
+        SummaryService(store, measurements),
+        ComparisonService(store, measurements),
+        GateService(store, measurements),
     )
     server.add(connection_pb2, "ConnectionService", ConnectionService(store, settings.secrets_key))
     server.add(run_pb2, "RunService", RunService(store, peers, dispatching.hurry))

@@ -2,11 +2,12 @@
 
 from google.protobuf.message import Message
 
+from evaltrail.api.v1.experiment_pb2 import Outcome
 from evaltrail.api.v1.run_pb2 import RUN_STATUS_RUNNING, RunStatus
 from evaltrail.core.store.projection import Change, Projection, counted, unknown_event
 from evaltrail.core.store.sql import Db
 from evaltrail.events.v1 import experiment_pb2 as events
-from evaltrail.experiment.rows.table import write_rows
+from evaltrail.experiment.rows.table import add_feedback, write_rows
 from evaltrail.experiment.sql import SQL
 
 
@@ -14,11 +15,15 @@ async def apply(db: Db, change: Change) -> None:
     id_ = change.entity_id
     match change.event:
         case events.RowsWritten():
-            await write_rows(db, id_, change.batches)
+            await write_rows(db, change)
         case events.ResultsRecorded(skipped_comparisons=skipped):
-            await write_rows(db, id_, change.batches)
+            await write_rows(db, change)
             if skipped:
                 await db.execute(SQL["add_skipped_comparisons"], id_, skipped)
+        case events.FeedbackAdded():
+            await add_feedback(db, change)
+        case events.GateDecided():
+            pass  # The audit trail is its only table.
         case events.SliceClaimed(index=index, attempt=attempt):
             await db.execute(SQL["set_run_status"], id_, RUN_STATUS_RUNNING, None, None)
             await db.execute(SQL["claim_slice"], id_, index, attempt)
@@ -35,6 +40,16 @@ def describe(event: Message) -> str:
     match event:
         case events.RowsWritten(count=count):
             return f"Wrote {counted(count, 'row')}"
+        case events.FeedbackAdded(count=count):
+            return f"Gave feedback on {counted(count, 'row')}"
+        case events.GateDecided(base_experiment_id=base_id):
+            outcome = Outcome.Name(event.outcome).removeprefix("OUTCOME_").lower()
+            base = (
+                f"against {base_id} at revision {event.base_revision}"
+                if base_id
+                else "with no base"
+            )
+            return f"Gate {outcome} at revision {event.revision}, {base}"
         case events.ResultsRecorded(count=count):
             return f"Recorded {counted(count, 'result')}"
         case events.SliceClaimed(index=index, attempt=attempt):

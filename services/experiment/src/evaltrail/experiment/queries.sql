@@ -3,6 +3,12 @@ INSERT INTO experiments (id, project_id, name, source, dataset_id, dataset_versi
                          base_experiment_id, branch, details, created_at)
 VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10);
 
+-- name: update_experiment
+UPDATE experiments SET name = $2, base_experiment_id = $3, details = $4 WHERE id = $1;
+
+-- name: set_deleted_at
+UPDATE experiments SET deleted_at = $2 WHERE id = $1;
+
 -- name: add_run
 INSERT INTO runs (id, dataset_id, number, connection_id, item_count, slice_count, details)
 VALUES ($1, $2, $3, $4, $5, $6, $7);
@@ -12,20 +18,21 @@ WITH forgotten AS (DELETE FROM experiments WHERE project_id = $1 RETURNING id)
 DELETE FROM runs WHERE id IN (SELECT id FROM forgotten);
 
 -- name: find_experiment
-SELECT id, project_id, source FROM experiments WHERE id = $1;
+SELECT id, project_id, source, name, details, deleted_at FROM experiments WHERE id = $1;
 
 -- name: find_named_experiment
-SELECT id FROM experiments WHERE name = $2 AND project_id = $1;
+SELECT id FROM experiments WHERE name = $2 AND project_id = $1 AND deleted_at IS NULL;
 
 -- name: find_numbered_names
 -- The name $2, and those that go on with a hyphen. A full stop sorts next after a hyphen.
-SELECT name FROM experiments WHERE name >= $2 AND name < $2 || '.' AND project_id = $1;
+SELECT name FROM experiments
+ WHERE name >= $2 AND name < $2 || '.' AND project_id = $1 AND deleted_at IS NULL;
 
 -- name: list_experiments
 SELECT id, project_id, name, source, dataset_id, dataset_version, base_experiment_id, details,
        created_at, row_count, error_count
   FROM experiments LEFT JOIN tallies ON experiment_id = id
- WHERE ($1::text IS NULL OR id = $1)
+ WHERE ($1::text IS NULL AND deleted_at IS NULL OR id = $1)
    AND ($2::text IS NULL OR project_id = $2)
    AND ($3::text = '' OR dataset_id = $3)
    AND ($4::text = '' OR name = $4)
@@ -36,29 +43,38 @@ OFFSET $8 LIMIT $9;
 
 -- name: count_experiments
 SELECT count(*) FROM experiments
- WHERE ($1::text IS NULL OR project_id = $1)
+ WHERE ($1::text IS NULL OR project_id = $1) AND deleted_at IS NULL
    AND ($2::text = '' OR dataset_id = $2)
    AND ($3::text = '' OR name = $3)
    AND ($4::smallint = 0 OR source = $4);
 
 -- name: count_by_dataset
 SELECT dataset_id, count(*), max(created_at) FROM experiments
- WHERE dataset_id = ANY ($1::text[])
+ WHERE dataset_id = ANY ($1::text[]) AND deleted_at IS NULL
  GROUP BY dataset_id;
 
 -- name: choose_base
-SELECT details, coalesce(
-           base_experiment_id,
+SELECT coalesce(
+           (SELECT id FROM experiments WHERE id = own.base_experiment_id AND deleted_at IS NULL),
            (SELECT id FROM experiments
              WHERE project_id = own.project_id AND created_at < own.created_at
-               AND own.branch IS NOT NULL AND branch = own.branch
+               AND own.branch IS NOT NULL AND branch = own.branch AND deleted_at IS NULL
              ORDER BY created_at DESC LIMIT 1),
            (SELECT id FROM experiments
-             WHERE project_id = own.project_id AND created_at < own.created_at
+             WHERE project_id = own.project_id AND created_at < own.created_at AND deleted_at IS NULL
              ORDER BY created_at DESC LIMIT 1)
-       ) AS base_id
+       )
   FROM experiments AS own
  WHERE id = $1;
+
+-- name: list_branch_experiments
+-- The candidates for a gate's base. One from the experiment's own branch must be earlier than it.
+SELECT other.id
+  FROM experiments AS own
+  JOIN experiments AS other ON other.project_id = own.project_id
+ WHERE own.id = $1 AND other.branch = $2 AND other.deleted_at IS NULL
+   AND (other.created_at < own.created_at OR own.branch IS DISTINCT FROM $2)
+ ORDER BY other.created_at DESC LIMIT $3;
 
 -- name: forget_experiment
 WITH tally AS (DELETE FROM tallies WHERE experiment_id = $1),
@@ -67,19 +83,20 @@ WITH tally AS (DELETE FROM tallies WHERE experiment_id = $1),
 DELETE FROM rows WHERE experiment_id = $1;
 
 -- name: read_tally
-SELECT row_count, error_count FROM tallies WHERE experiment_id = $1;
+-- With the revision, xmin tells any two states of the rows apart, even across a rebuild.
+SELECT row_count, revision, xmin::text FROM tallies WHERE experiment_id = $1;
 
 -- name: add_to_tally
-INSERT INTO tallies AS old (experiment_id, row_count, error_count) VALUES ($1, $2, $3)
+INSERT INTO tallies AS old (experiment_id, row_count, error_count, revision) VALUES ($1, $2, $3, $4)
     ON CONFLICT (experiment_id)
-    DO UPDATE SET row_count = old.row_count + $2, error_count = old.error_count + $3
+    DO UPDATE SET row_count = old.row_count + $2, error_count = old.error_count + $3, revision = $4
 RETURNING row_count;
 
 -- name: take_rows
 -- Removes the rows that are about to be written again, and returns them to be merged.
 DELETE FROM rows WHERE experiment_id || id = ANY (ARRAY(SELECT $1::text || unnest($2::text[])))
 RETURNING id, input, output, expected, error, scores, metrics, metadata, tags, trace_id, span_id,
-          dataset_item_id, position, failed;
+          dataset_item_id, notes, position, failed, review;
 
 -- name: find_row_ids
 SELECT id FROM rows WHERE experiment_id || id = ANY (ARRAY(SELECT $1::text || unnest($2::text[])));
@@ -87,20 +104,46 @@ SELECT id FROM rows WHERE experiment_id || id = ANY (ARRAY(SELECT $1::text || un
 -- name: list_rows
 -- Pages by key, so a deep page costs the same as the first.
 SELECT id, input, output, expected, error, scores, metrics, metadata, tags, trace_id, span_id,
-       dataset_item_id, position,
+       dataset_item_id, notes, position,
        octet_length(input) + octet_length(output) + octet_length(expected) + octet_length(error)
-       + octet_length(metadata) + octet_length(scores) AS bytes
+       + octet_length(metadata) + octet_length(scores) + coalesce(octet_length(notes), 0) AS bytes
   FROM rows
+ WHERE experiment_id = $1 AND position > $4
+   AND ($2::text[] IS NULL OR tags @> $2)
+   AND ($3::text[] IS NULL
+        OR lower(concat(id, input, output, expected, error, metadata, tags) COLLATE "C") LIKE ALL ($3))
+ ORDER BY position LIMIT $5;
+
+-- name: pick_rows
+-- The rows at the positions $2, in that order. Their `position` counts on from $3.
+SELECT id, input, output, expected, error, scores, metrics, metadata, tags, trace_id, span_id,
+       dataset_item_id, notes, $3 + rank AS position,
+       octet_length(input) + octet_length(output) + octet_length(expected) + octet_length(error)
+       + octet_length(metadata) + octet_length(scores) + coalesce(octet_length(notes), 0) AS bytes
+  FROM unnest($2::bigint[]) WITH ORDINALITY AS wanted (place, rank)
+ CROSS JOIN LATERAL (SELECT * FROM rows WHERE experiment_id = $1 AND position = place LIMIT 1) AS found
+ ORDER BY rank;
+
+-- name: list_labels
+SELECT position, tags, metadata, octet_length(metadata) AS bytes FROM rows
  WHERE experiment_id = $1 AND position > $2
  ORDER BY position LIMIT $3;
 
+-- name: list_reviews
+SELECT position, review, octet_length(review) AS bytes FROM rows
+ WHERE experiment_id = $1 AND position > $2 AND review IS NOT NULL
+ ORDER BY position LIMIT $3;
+
 -- name: read_measures
--- Whole columns as three values, which is many times faster than a record for each row.
+-- Whole columns as single values, which is many times faster than a record for each row.
 SELECT string_agg(
            int8send(position) || int8send(input_key) || int8send(expected_key)
-           || int8send(coalesce(hashtextextended(dataset_item_id, 0), 0)) || boolsend(failed), ''),
+           || int8send(coalesce(hashtextextended(dataset_item_id, 0), 0)) || boolsend(failed)
+           || int4send(octet_length(input) + octet_length(output) + octet_length(expected) + octet_length(error)
+                       + octet_length(metadata) + octet_length(scores) + coalesce(octet_length(notes), 0)), ''),
        '[' || string_agg(scores, ',') || ']',
-       '[' || string_agg(metrics, ',') || ']'
+       '[' || string_agg(metrics, ',') || ']',
+       json_object_agg(position, failed_scores) FILTER (WHERE failed_scores IS NOT NULL)
   FROM rows
  WHERE experiment_id = $1 AND position > $2 AND position <= $3;
 
@@ -138,7 +181,7 @@ SELECT id, project_id, name, number, runs.dataset_id, dataset_version, connectio
   JOIN experiments USING (id)
   LEFT JOIN run_states ON run_id = id
   LEFT JOIN tallies ON experiment_id = id
- WHERE ($1::text IS NULL OR id = $1)
+ WHERE ($1::text IS NULL AND deleted_at IS NULL OR id = $1)
    AND ($2::text IS NULL OR project_id = $2)
    AND ($3::text = '' OR experiments.dataset_id = $3)
    AND ($4::text = '' OR name = $4)
@@ -155,7 +198,8 @@ SELECT slice_count, status,
 -- name: list_unfinished_runs
 SELECT id, project_id, slice_count,
        ARRAY(SELECT index FROM slices WHERE run_id = runs.id AND finished) AS finished,
-       EXISTS (SELECT FROM connections WHERE connections.id = connection_id) AS has_connection
+       EXISTS (SELECT FROM connections WHERE connections.id = connection_id) AS has_connection,
+       deleted_at
   FROM runs JOIN experiments USING (id)
  WHERE NOT EXISTS (SELECT FROM run_states WHERE run_id = id AND ended_at IS NOT NULL)
  ORDER BY created_at;

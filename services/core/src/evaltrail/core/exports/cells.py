@@ -61,11 +61,13 @@ def _escaped(value: str) -> str:
     return _NOT_FOR_A_TABLE.sub(lambda found: f"\\u{ord(found[0][0]):04x}{found[0][1:]}", value)
 
 
-def write_cells(record: Mapping[str, str], *, has_formulas: bool) -> dict[str, str]:
+def write_cells(record: Mapping[str, str | float], *, has_formulas: bool) -> dict[str, str | float]:
     """`has_formulas` is whether a spreadsheet would run a cell that starts like one."""
-    cells, types = {}, []
+    cells, types = dict[str, str | float](), []
     for column, value in record.items():
-        if value:
+        if not isinstance(value, str):
+            cells[column] = value
+        elif value:
             cells[column], type_ = _write_cell(value, has_formulas=has_formulas)
             if type_:
                 types.append(f"{column}={type_}")

@@ -15,12 +15,13 @@ from evaltrail.core.errors import Invalid, TooLarge
 from evaltrail.core.exports.cells import TYPES_COLUMN, write_cells
 from evaltrail.core.limits import MEGABYTE
 
-# A record's JSON text by column. An empty text is absent.
-Batches = AsyncIterable[Sequence[Mapping[str, str]]]
-Cells = dict[str, str]
+# A record's values by column: JSON text, where empty is absent, or a number to calculate with.
+Batches = AsyncIterable[Sequence[Mapping[str, str | float]]]
+Cells = dict[str, str | float]
 
 PART_BYTES = MEGABYTE
 SHEET_ROWS_MAX = 1_048_575
+COLUMNS_MAX = 16_384
 CELL_CHARACTERS_MAX = 32_767
 _ENDINGS_AND_TYPES = {
     api.EXPORT_FORMAT_JSONL: ("jsonl", "application/x-ndjson"),
@@ -52,7 +53,9 @@ async def export(
         yield part
 
 
-def _on_one_line(value: str) -> msgspec.Raw:
+def _on_one_line(value: str | float) -> msgspec.Raw | float:
+    if not isinstance(value, str):
+        return value
     has_break = "\n" in value or "\r" in value
     return msgspec.Raw(msgspec.json.format(value, indent=-1) if has_break else value)
 
@@ -60,7 +63,7 @@ def _on_one_line(value: str) -> msgspec.Raw:
 async def _lines(batches: Batches) -> AsyncIterator[bytes]:
     async for batch in batches:
         yield _encode_lines(
-            {name: _on_one_line(value) for name, value in record.items() if value}
+            {name: _on_one_line(value) for name, value in record.items() if value != ""}
             for record in batch
         )
 
@@ -79,10 +82,12 @@ class _Draft:
     def header(self) -> list[str]:
         return sorted(self._columns, key=TYPES_COLUMN.__eq__)
 
-    def add(self, batch: Sequence[Mapping[str, str]]) -> None:
+    def add(self, batch: Sequence[Mapping[str, str | float]]) -> None:
         rows = [write_cells(record, has_formulas=self._has_formulas) for record in batch]
         for row in rows:
             self._columns.update(row)
+        if len(self._columns) > COLUMNS_MAX:
+            raise TooLarge(f"a table holds {COLUMNS_MAX:,} columns; export as jsonl")
         data = msgspec.json.encode(rows)
         self.is_ascii &= data.isascii()
         self._sizes.append(self._file.write(data))
@@ -103,7 +108,7 @@ async def _table(columns: Sequence[str], batches: Batches, ending: str) -> Async
 
 
 def _csv(draft: _Draft) -> Iterator[bytes]:
-    def text_of(rows: Iterable[Iterable[str | None]]) -> str:
+    def text_of(rows: Iterable[Iterable[object]]) -> str:
         text = io.StringIO()
         # With every cell quoted, a spreadsheet that splits at semicolons finds no formula in one.
         csv.writer(text, quoting=csv.QUOTE_ALL).writerows(rows)
@@ -126,15 +131,17 @@ def _workbook(draft: _Draft) -> Iterator[bytes]:
         with xlsxwriter.Workbook(path, settings) as workbook:
             sheet = workbook.add_worksheet()
             sheet.freeze_panes(1, 0)
-            # As text, so that Excel keeps "007" when the cell is edited.
-            sheet.set_column(0, len(header) - 1, 40, workbook.add_format({"num_format": "@"}))
+            as_text = workbook.add_format({"num_format": "@"})  # Excel keeps "007" through an edit.
+            sheet.set_column(0, len(header) - 1, 30)
             sheet.write_row(0, 0, header, workbook.add_format({"bold": True}))
             rows = (row for batch in draft.batches() for row in batch)
             for number, row in enumerate(rows, 1):
                 _check_fits(number, row)
                 for index, column in enumerate(header):
-                    if column in row:
-                        sheet.write_string(number, index, row[column])
+                    if isinstance(value := row.get(column), str):
+                        sheet.write_string(number, index, value, as_text)
+                    elif value is not None:
+                        sheet.write_number(number, index, value)
         with path.open("rb") as file:
             yield from iter(lambda: file.read(PART_BYTES), b"")
 
@@ -143,7 +150,7 @@ def _check_fits(number: int, row: Cells) -> None:
     if number > SHEET_ROWS_MAX:
         raise TooLarge(f"a sheet holds {SHEET_ROWS_MAX:,} rows; export as csv or jsonl")
     for column, text in row.items():
-        if len(text) > CELL_CHARACTERS_MAX:
+        if isinstance(text, str) and len(text) > CELL_CHARACTERS_MAX:
             raise TooLarge(
                 f'"{column}" of "{row["id"]}" is longer than the {CELL_CHARACTERS_MAX:,} characters'
                 " that Excel holds in a cell; export as csv or jsonl"

@@ -3,8 +3,9 @@
 from collections.abc import Container
 from itertools import count
 
-from evaltrail.api.v1.experiment_pb2 import Experiment
+from evaltrail.api.v1.experiment_pb2 import Experiment, UpdateExperimentRequest
 from evaltrail.core import jsontext
+from evaltrail.core.errors import Invalid
 from evaltrail.core.limits import check_names, check_size, check_text
 
 
@@ -15,8 +16,24 @@ def check_details(details: Experiment) -> None:
     jsontext.check("metadata", details.metadata)
     jsontext.check_object("repoInfo", details.repo_info)
     check_text("repoInfo.branch", branch_of(details) or "")
+    if details.planned_row_count < 0:
+        raise Invalid('"plannedRowCount" is negative')
     check_names("tags", details.tags)
     check_names("lowerIsBetter", details.lower_is_better)
+
+
+def updated(details: Experiment, request: UpdateExperimentRequest) -> Experiment:
+    result = Experiment()
+    result.CopyFrom(details)
+    result.metadata = request.metadata or details.metadata
+    if request.HasField("description"):
+        result.description = request.description
+    if request.HasField("tags"):
+        result.tags[:] = request.tags.values
+    if request.HasField("lower_is_better"):
+        result.lower_is_better[:] = request.lower_is_better.values
+    check_details(result)
+    return result
 
 
 def branch_of(details: Experiment) -> str | None:

@@ -1,9 +1,11 @@
 """Finding an experiment, or what it refers to, on a caller's behalf."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from evaltrail.api.v1.dataset_pb2 import GetVersionRequest, GetVersionResponse
 from evaltrail.api.v1.dataset_pb2_grpc import DatasetServiceStub
+from evaltrail.api.v1.experiment_pb2 import Experiment
 from evaltrail.core.errors import Invalid, NotFound
 from evaltrail.core.log.streams import Entity
 from evaltrail.core.rpc.calls import Call
@@ -21,6 +23,12 @@ class Listed(NamedTuple):
     id: str
     project_id: str
     source: int
+    name: str = ""
+    details: bytes = b""
+
+    @property
+    def lower_is_better(self) -> Sequence[str]:
+        return Experiment.FromString(self.details).lower_is_better
 
     @property
     def entity(self) -> Entity:
@@ -35,13 +43,21 @@ class Listed(NamedTuple):
         return Target(type="experiment", id=self.id, project_id=self.project_id)
 
 
-async def find_experiment(store: Store, call: Call, experiment_id: str) -> Listed:
+async def find_experiment(
+    store: Store, call: Call, experiment_id: str, *, or_deleted: bool = False
+) -> Listed:
     for row in await store.fetch(SQL["find_experiment"], experiment_id):
-        if call.caller.sees(row["project_id"]):
+        if call.caller.sees(row["project_id"]) and (or_deleted or not row["deleted_at"]):
             store.require_whole(EXPERIMENT.kind, experiment_id)
-            return Listed(*row)
+            return Listed(*row[:5])
     store.require_whole(CATALOG.kind, call.reach)
     raise NotFound.of("experiment", experiment_id)
+
+
+async def find_base(store: Store, call: Call, experiment: Listed, asked: str) -> str | None:
+    """The one asked for, else its own, else the last on its branch, else the last of all."""
+    base_id = asked or (await store.fetch(SQL["choose_base"], experiment.id))[0][0]
+    return (await find_experiment(store, call, base_id)).id if base_id else None
 
 
 async def check_base(store: Store, call: Call, base_id: str, project_id: str) -> None:

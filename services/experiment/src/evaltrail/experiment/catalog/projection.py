@@ -43,6 +43,13 @@ async def apply(db: Db, change: Change) -> None:
                 run.slice_count,
                 details.run.SerializeToString(),
             )
+        case events.ExperimentUpdated(experiment_id=id_, name=name, base_experiment_id=base_id):
+            stored = details.experiment.SerializeToString()
+            await db.execute(SQL["update_experiment"], id_, name, base_id or None, stored)
+        case events.ExperimentDeleted(experiment_id=id_):
+            await db.execute(SQL["set_deleted_at"], id_, change.time)
+        case events.ExperimentUndeleted(experiment_id=id_):
+            await db.execute(SQL["set_deleted_at"], id_, None)
         case event:
             raise unknown_event(event)
 
@@ -51,6 +58,12 @@ def describe(event: Message) -> str:
     match event:
         case events.ExperimentCreated(name=name):
             return f'Created experiment "{name}"'
+        case events.ExperimentUpdated(name=name):
+            return f'Changed the settings of "{name}"'
+        case events.ExperimentDeleted(name=name):
+            return f'Deleted experiment "{name}"'
+        case events.ExperimentUndeleted(name=name):
+            return f'Brought back experiment "{name}"'
         case events.RunCreated(experiment=run):
             return (
                 f'Started run "{run.name}" on {counted(event.item_count, "item")}'

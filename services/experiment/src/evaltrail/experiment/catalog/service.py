@@ -5,7 +5,7 @@ from datetime import datetime
 from asyncpg import Record
 
 from evaltrail.api.v1 import experiment_pb2 as api
-from evaltrail.core.errors import Invalid
+from evaltrail.core.errors import Invalid, NameTaken, NotFound
 from evaltrail.core.ids import new_id
 from evaltrail.core.limits import check_name
 from evaltrail.core.paging import offset_of, page, page_size, read_cursor
@@ -54,6 +54,14 @@ async def free_name(db: Db, project_id: str, name: str) -> str:
     return domain.free_name(name, {row["name"] for row in taken})
 
 
+async def _require_free(db: Db, experiment: Listed, name: str) -> None:
+    if await db.fetchval(SQL["find_named_experiment"], experiment.project_id, name) not in (
+        None,
+        experiment.id,
+    ):
+        raise NameTaken.of("experiment", name)
+
+
 class CatalogService:
     def __init__(self, store: Store, peers: Peers) -> None:
         self._store = store
@@ -70,6 +78,7 @@ class CatalogService:
             tags=request.tags,
             repo_info=request.repo_info,
             lower_is_better=request.lower_is_better,
+            planned_row_count=request.planned_row_count or None,
         )
         domain.check_details(details)
         created = events.ExperimentCreated(
@@ -132,6 +141,71 @@ class CatalogService:
         experiment = await find_experiment(self._store, call, request.experiment_id)
         async with self._store.reading() as db:
             return api.GetExperimentResponse(experiment=await read_experiment(db, experiment.id))
+
+    async def update_experiment(
+        self, call: Call, request: api.UpdateExperimentRequest
+    ) -> api.UpdateExperimentResponse:
+        listed = await find_experiment(self._store, call, request.experiment_id)
+        if request.HasField("name"):
+            check_name("name", request.name)
+        if request.base_experiment_id == listed.id:
+            raise Invalid("an experiment cannot be its own base")
+        await check_base(self._store, call, request.base_experiment_id, listed.project_id)
+
+        async def update(turn: Turn) -> api.UpdateExperimentResponse:
+            old = await read_experiment(turn.db, listed.id)
+            (stored,) = await turn.db.fetch(SQL["find_experiment"], listed.id)
+            old_details = api.Experiment.FromString(stored["details"])
+            details, name = domain.updated(old_details, request), request.name or old.name
+            base_id = (
+                request if request.HasField("base_experiment_id") else old
+            ).base_experiment_id
+            if (name, base_id, details) != (old.name, old.base_experiment_id, old_details):
+                await _require_free(turn.db, listed, name)
+                event = events.ExperimentUpdated(
+                    experiment_id=listed.id, name=name, base_experiment_id=base_id or None
+                )
+                await turn.record(
+                    entry(call, event, listed.target),
+                    details=events.ExperimentDetails(experiment=details),
+                )
+            return api.UpdateExperimentResponse(
+                experiment=await read_experiment(turn.db, listed.id)
+            )
+
+        return await self._store.execute(call, listed.catalog, update)
+
+    async def delete_experiment(
+        self, call: Call, request: api.DeleteExperimentRequest
+    ) -> api.DeleteExperimentResponse:
+        listed = await find_experiment(self._store, call, request.experiment_id, or_deleted=True)
+
+        async def delete(turn: Turn) -> api.DeleteExperimentResponse:
+            (stored,) = await turn.db.fetch(SQL["find_experiment"], listed.id)
+            if stored["deleted_at"]:
+                raise NotFound.of("experiment", listed.id)
+            deleted = events.ExperimentDeleted(experiment_id=listed.id, name=stored["name"])
+            await turn.record(entry(call, deleted, listed.target))
+            return api.DeleteExperimentResponse()
+
+        return await self._store.execute(call, listed.catalog, delete)
+
+    async def undelete_experiment(
+        self, call: Call, request: api.UndeleteExperimentRequest
+    ) -> api.UndeleteExperimentResponse:
+        listed = await find_experiment(self._store, call, request.experiment_id, or_deleted=True)
+
+        async def undelete(turn: Turn) -> api.UndeleteExperimentResponse:
+            (stored,) = await turn.db.fetch(SQL["find_experiment"], listed.id)
+            if stored["deleted_at"]:
+                await _require_free(turn.db, listed, stored["name"])
+                undeleted = events.ExperimentUndeleted(experiment_id=listed.id, name=stored["name"])
+                await turn.record(entry(call, undeleted, listed.target))
+            return api.UndeleteExperimentResponse(
+                experiment=await read_experiment(turn.db, listed.id)
+            )
+
+        return await self._store.execute(call, listed.catalog, undelete)
 
     async def count_experiments(
         self, _call: Call, request: api.CountExperimentsRequest

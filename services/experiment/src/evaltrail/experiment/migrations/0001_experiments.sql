@@ -10,10 +10,11 @@ CREATE TABLE experiments (
     branch             text,
     -- An api.v1.Experiment with the fields that no query looks into.
     details            bytea NOT NULL,
-    created_at         timestamptz NOT NULL
+    created_at         timestamptz NOT NULL,
+    deleted_at         timestamptz
 );
 -- For find_named_experiment and find_numbered_names.
-CREATE UNIQUE INDEX experiments_by_name ON experiments (name, project_id);
+CREATE UNIQUE INDEX experiments_by_name ON experiments (name, project_id) WHERE deleted_at IS NULL;
 -- For list_experiments and choose_base.
 CREATE INDEX experiments_by_age ON experiments (project_id, created_at, id);
 -- For list_experiments of one dataset.
@@ -36,7 +37,9 @@ CREATE INDEX runs_by_dataset ON runs (dataset_id, number);
 CREATE TABLE tallies (
     experiment_id text COLLATE "C" PRIMARY KEY,
     row_count     bigint NOT NULL,
-    error_count   bigint NOT NULL
+    error_count   bigint NOT NULL,
+    -- The revision at which the rows last changed.
+    revision      bigint NOT NULL
 ) WITH (fillfactor = 50);
 
 -- JSON is kept as text: jsonb would reorder keys and refuse \u0000. What a summary reads comes first.
@@ -50,6 +53,7 @@ CREATE TABLE rows (
     id              text COLLATE "C" NOT NULL,
     scores          text NOT NULL,
     metrics         text NOT NULL,
+    failed_scores   text[],
     dataset_item_id text COLLATE "C",
     input           text NOT NULL,
     output          text NOT NULL,
@@ -58,7 +62,11 @@ CREATE TABLE rows (
     metadata        text NOT NULL,
     tags            text[],
     trace_id        text,
-    span_id         text
+    span_id         text,
+    -- An api.v1.Row with the score details and comments.
+    notes           bytea,
+    -- An events.v1.Review if the row has feedback, which the other columns then include.
+    review          bytea
 );
 -- For list_rows and read_measures.
 CREATE INDEX rows_in_order ON rows (experiment_id, position);

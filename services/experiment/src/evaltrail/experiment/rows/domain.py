@@ -1,6 +1,7 @@
 """What makes a row valid, and what writing a known id does. No I/O."""
 
 from collections.abc import Mapping, Sequence
+from typing import Final
 
 from evaltrail.api.v1.experiment_pb2 import Row
 from evaltrail.core import jsontext
@@ -11,6 +12,7 @@ from evaltrail.core.limits import check_name, check_names, check_size
 MEASURES_MAX = 200
 # Larger ones would overflow when squared for a variance.
 METRIC_MAX = 1e100
+_FEEDBACK_ONLY: Final = ("source", "actor", "created_at", "own_value")
 
 
 def check_scores(scores: Mapping[str, float], names: set[str]) -> None:
@@ -31,6 +33,14 @@ def _check_new_name(field: str, name: str, names: set[str]) -> None:
         )
 
 
+def _check_details(row: Row, names: set[str]) -> None:
+    for name, detail in row.score_details.items():
+        if name not in names:
+            _check_new_name("scoreDetails", name, names)
+        if detail.error and name in row.scores:
+            raise Invalid(f'the score "{name}" has both a value and an error')
+
+
 def _check_row(row: Row, names: set[str]) -> None:
     check_name("id", row.id)
     # Only the fields that are set, which is the cheapest way through a message.
@@ -46,6 +56,8 @@ def _check_row(row: Row, names: set[str]) -> None:
                         raise Invalid(f'the metric "{name[:300]}" is not a number within ±1e100')
                     if name not in names:
                         _check_new_name("metrics", name, names)
+            case "score_details":
+                _check_details(row, names)
             case "tags":
                 check_names("tags", value.values)
             case "trace_id" | "span_id" | "dataset_item_id" if value:
@@ -60,6 +72,10 @@ def prepare_writes(rows: Sequence[Row]) -> tuple[list[str], list[bytes]]:
         given_id = row.id
         if not given_id:
             row.id = fresh[index]
+        row.ClearField("comments")
+        for detail in row.score_details.values() if row.score_details else ():
+            for field in _FEEDBACK_ONLY:
+                detail.ClearField(field)
         record = row.SerializeToString()
         try:
             check_size("the row", len(record))
@@ -75,8 +91,13 @@ def prepare_writes(rows: Sequence[Row]) -> tuple[list[str], list[bytes]]:
 def merge(row: Row, given: Row) -> None:
     """Change the fields given. A new result also clears what was said of the old one."""
     if given.output or given.error:
-        for field in ("output", "error", "scores"):
+        for field in ("output", "error", "scores", "score_details"):
             row.ClearField(field)
+    for name in given.scores:
+        row.score_details.pop(name, None)
+    for name, detail in given.score_details.items():
+        if detail.error:
+            row.scores.pop(name, None)
     if given.HasField("tags"):
         row.ClearField("tags")  # Merging would add to them.
     row.MergeFrom(given)

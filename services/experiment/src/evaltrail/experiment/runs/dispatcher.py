@@ -32,8 +32,9 @@ class Dispatcher:
             try:
                 self._store.require_whole(*listed.entity)
                 self._store.require_whole(CONNECTIONS.kind, listed.project_id)
-                if not run["has_connection"]:
-                    await self._fail(listed, "its connection has been deleted")
+                if run["deleted_at"] or not run["has_connection"]:
+                    gone = "it" if run["deleted_at"] else "its connection"
+                    await self._fail(listed, f"{gone} has been deleted")
                     continue
                 for index in set(range(run["slice_count"])).difference(run["finished"]):
                     await self._queue.offer(Slice(run_id=listed.id, index=index))

@@ -68,7 +68,7 @@ def share(total: int, index: int, slices: int) -> range:
 @dataclass(frozen=True)
 class RunState:
     slice_count: int
-    status: int
+    status: api.RunStatus.ValueType
     attempts: Mapping[int, int]
     finished: Set[int]
 

@@ -14,6 +14,7 @@ from evaltrail.core.rpc.peers import Peers
 from evaltrail.core.store.commands import Turn, entry
 from evaltrail.core.store.store import Store
 from evaltrail.events.v1 import experiment_pb2 as events
+from evaltrail.experiment.catalog.domain import check_details
 from evaltrail.experiment.catalog.lookup import Listed, check_base, find_experiment, find_version
 from evaltrail.experiment.catalog.projection import CATALOG
 from evaltrail.experiment.catalog.service import free_name
@@ -31,11 +32,13 @@ async def find_run(store: Store, call: Call, run_id: str) -> Listed:
     return experiment
 
 
-def _details(run: api.Run) -> events.ExperimentDetails:
+def _details(run: api.Run, repo_info: str) -> events.ExperimentDetails:
     """The experiment's parameters repeat the run's settings, to be shown beside any other's."""
     parameters = {"model": run.model, "prompt": run.prompt.template or None}
     shown = jsontext.encode({**parameters, **jsontext.members(run.parameters)})
-    return events.ExperimentDetails(experiment=Experiment(parameters=shown), run=run)
+    experiment = Experiment(parameters=shown, repo_info=repo_info)
+    check_details(experiment)
+    return events.ExperimentDetails(experiment=experiment, run=run)
 
 
 class RunService:
@@ -56,6 +59,7 @@ class RunService:
         await check_base(self._store, call, request.base_experiment_id, pinned.project_id)
         run.dataset_id, run.dataset_version = request.dataset_id, pinned.version.version
         item_count = min(pinned.version.item_count, run.sample.size or pinned.version.item_count)
+        details = _details(run, request.repo_info)
         await preflight(self._peers, call, run, item_count)
         new = Listed(new_id("exp"), pinned.project_id, SOURCE_RUN)
 
@@ -75,7 +79,7 @@ class RunService:
                 item_count=item_count,
                 slice_count=domain.slice_count(item_count, run.concurrency),
             )
-            await turn.record(entry(call, created, new.target), details=_details(run))
+            await turn.record(entry(call, created, new.target), details=details)
             return api.StartRunResponse(run=await read_run(turn.db, new.id))
 
         response = await self._store.execute(call, new.catalog, start)

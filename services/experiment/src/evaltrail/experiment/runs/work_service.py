@@ -109,7 +109,7 @@ class WorkService:
             if request.error:
                 await record_failure(turn, call, run, request.error)
             elif event == events.RunEnded(status=RUN_STATUS_FAILED):
-                (first,) = await turn.db.fetch(SQL["list_rows"], run.id, 0, 1)
+                (first,) = await turn.db.fetch(SQL["list_rows"], run.id, None, None, 0, 1)
                 error = f"no item succeeded; the first said: {jsontext.plain(first['error'])}"
                 await record_failure(turn, call, run, error)
             else:

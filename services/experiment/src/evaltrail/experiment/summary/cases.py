@@ -1,12 +1,13 @@
 """Rows into cases, and cases into pairs. No I/O."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from evaltrail.experiment.summary.measurements import Measurements
-from evaltrail.experiment.summary.statistics import Values
+from evaltrail.experiment.summary.measurements import Mask, Measurements
+from evaltrail.experiment.summary.statistics import Values, differences
 
 
 class Cases(NamedTuple):
@@ -25,6 +26,17 @@ class Cases(NamedTuple):
         np.divide(sums, counts, out=means, where=counts > 0)
         return means
 
+    def extremes(self, values: Values) -> Values:
+        """Each case's least and greatest value, as two arrays. NaN for a case with no value."""
+        result = np.full((2, self.total), np.nan)
+        np.fmin.at(result[0], self.of_row, values)
+        np.fmax.at(result[1], self.of_row, values)
+        return result
+
+    def having(self, rows: Mask | NDArray[np.intp] | slice = slice(None)) -> Mask:
+        """The cases that have any of these rows."""
+        return np.bincount(self.of_row[rows], minlength=self.total) > 0
+
 
 def group_cases(*experiments: Measurements) -> list[Cases]:
     """Number the cases alike in all the experiments.
@@ -42,18 +54,21 @@ def group_cases(*experiments: Measurements) -> list[Cases]:
     return [Cases(part, len(distinct)) for part in np.split(numbers, ends[:-1])]
 
 
-def changed_cases(
-    base: Measurements, base_cases: Cases, new: Measurements, new_cases: Cases
-) -> NDArray[np.bool_]:
-    """The cases whose expected output is given on both sides, and differs."""
+class Pairing:
+    """The cases of a base and of a later experiment, numbered alike."""
 
-    def extremes(rows: Measurements, cases: Cases) -> NDArray[np.float64]:
+    def __init__(self, base: Measurements, new: Measurements, cases: Sequence[Cases] = ()) -> None:
+        self.base, self.new = cases or group_cases(base, new)
         # A case's rows may expect different things, so compare the least and the greatest key.
-        keys = np.where(rows.expected_keys == 0, np.nan, rows.expected_keys)
-        result = np.full((2, cases.total), np.nan)
-        np.fmin.at(result[0], cases.of_row, keys)
-        np.fmax.at(result[1], cases.of_row, keys)
-        return result
+        before, after = (
+            numbered.extremes(np.where(rows.expected_keys == 0, np.nan, rows.expected_keys))
+            for rows, numbered in ((base, self.base), (new, self.new))
+        )
+        # The cases whose expected output is given on both sides, and differs.
+        self.changed: Mask = np.logical_or(*(np.abs(before - after) > 0))
 
-    differs = np.abs(extremes(base, base_cases) - extremes(new, new_cases)) > 0
-    return np.asarray(differs.any(axis=0))
+    def moves(self, base: Values, new: Values) -> Values:
+        """How far each case's mean moved. NaN for one that is not a pair."""
+        return np.where(
+            self.changed, np.nan, differences(self.base.means(base), self.new.means(new))
+        )

@@ -91,6 +91,13 @@ def paired_test(base: Values, new: Values) -> PairedTest:
     )
 
 
+def cohens_kappa(both: int, neither: int, only_first: int, only_second: int) -> float | None:
+    """Agreement beyond chance between two raters, from how many rows each passed."""
+    first, second = both + only_first, both + only_second
+    by_chance = first * (neither + only_first) + second * (neither + only_second)
+    return 2 * (both * neither - only_first * only_second) / by_chance if by_chance else None
+
+
 def holm(p_values: Sequence[float]) -> list[bool]:
     """Which are significant, while the chance of any false alarm among them stays within ALPHA."""
     significant = [False] * len(p_values)

@@ -2,14 +2,12 @@
 
 import re
 from collections.abc import Container, Iterable
-from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from evaltrail.api.v1 import experiment_pb2 as api
 from evaltrail.experiment.summary import statistics
-from evaltrail.experiment.summary.cases import Cases, changed_cases, group_cases
+from evaltrail.experiment.summary.cases import Cases, Pairing, group_cases
 from evaltrail.experiment.summary.measurements import Measurements
 from evaltrail.experiment.summary.statistics import Values
 
@@ -17,22 +15,27 @@ HISTOGRAM_BINS = 10
 _COSTS = re.compile(r"(^|_)(duration|latency|tokens|cost)$", re.IGNORECASE)
 
 
-class Pairing(NamedTuple):
-    base: Cases
-    new: Cases
-    changed: NDArray[np.bool_]
-
-
-def pair(base: Measurements, new: Measurements) -> Pairing:
-    base_cases, new_cases = group_cases(base, new)
-    return Pairing(base_cases, new_cases, changed_cases(base, base_cases, new, new_cases))
+def is_lower_better(name: str, rows: Measurements, named: Container[str]) -> bool:
+    return name in named or (
+        name in rows.metrics and name not in rows.scores and bool(_COSTS.search(name))
+    )
 
 
 def summarise(
     new: Measurements, base: Measurements | None, lower_is_better: Container[str]
 ) -> api.Summary:
+    summary = measure_all(new, base, lower_is_better)
+    judge(summary.scores)
+    judge(summary.metrics)
+    return summary
+
+
+def measure_all(
+    new: Measurements, base: Measurements | None, lower_is_better: Container[str]
+) -> api.Summary:
+    """Every verdict is inconclusive, until `judge` has seen all the tests that belong together."""
     (cases,) = group_cases(new)
-    pairing = pair(base, new) if base is not None else None
+    pairing = Pairing(base, new) if base is not None else None
 
     def measures(
         columns: dict[str, Values], base_columns: dict[str, Values], *, are_scores: bool
@@ -43,12 +46,10 @@ def summarise(
         for name in sorted(names):
             values = columns[name] if name in columns else np.full(len(new), np.nan)
             measure = _describe(name, values, new, cases, is_score=are_scores)
-            is_cost = not are_scores and bool(_COSTS.search(name))
-            measure.lower_is_better = is_cost or name in lower_is_better
+            measure.lower_is_better = is_lower_better(name, new, lower_is_better)
             if pairing is not None:
                 _compare(measure, base_columns.get(name), values, pairing)
             results.append(measure)
-        _judge(results)
         return results
 
     return api.Summary(
@@ -64,7 +65,8 @@ def _describe(
 ) -> api.Measure:
     missing = np.isnan(values)
     present = np.sort(values[~missing])
-    errors = int((missing & rows.failed).sum())
+    failed = rows.failed | rows.failed_scores.get(name, False) if is_score else rows.failed
+    errors = int((missing & failed).sum())
     measure = api.Measure(
         name=name, count=len(present), errors=errors, skipped=int(missing.sum()) - errors
     )
@@ -111,7 +113,7 @@ def _compare(measure: api.Measure, base: Values | None, new: Values, pairing: Pa
         measure.detectable_diff = test.detectable
 
 
-def _judge(measures: Iterable[api.Measure]) -> None:
+def judge(measures: Iterable[api.Measure]) -> None:
     tested = [measure for measure in measures if measure.HasField("p_value")]
     for measure, is_real in zip(tested, statistics.holm([m.p_value for m in tested]), strict=True):
         if is_real:

@@ -8,7 +8,9 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cache, lru_cache
-from operator import attrgetter, methodcaller
+from itertools import chain, islice
+from operator import attrgetter
+from types import GenericAlias
 from typing import Annotated, Any
 
 import msgspec
@@ -21,7 +23,7 @@ from evaltrail.core.rpc.declarations import option
 from evaltrail.core.times import EXAMPLE_TIME, parse_time, timestamp
 from evaltrail.gateway.rest.comments import comment_on
 
-Convert = Callable[[Any], Any]
+Convert = Callable[[Any], list[Any]]
 
 _EXACT_INTEGER_MAX = 1 << 53
 _SCALARS: dict[int, Any] = {
@@ -36,11 +38,45 @@ _SCALARS: dict[int, Any] = {
 
 @dataclass(frozen=True)
 class _Form:
-    """How a field's value looks in JSON, and how it gets there and back."""
+    """How a field's values look in JSON, and how a column of them gets there and back."""
 
     annotation: Any
-    write: Convert | None = None
-    read: Convert | None = None
+    write: Convert = list
+    read: Convert = list
+
+
+def _each(convert: Callable[[Any], Any]) -> Convert:
+    return lambda values: list(map(convert, values))
+
+
+def _in_lists(convert: Convert) -> Convert:
+    """Converts the elements of many lists as one column."""
+
+    def convert_lists(lists: Iterable[Any]) -> list[Any]:
+        lists = list(lists)
+        converted = iter(convert(list(chain.from_iterable(filter(None, lists)))))
+        return [list(islice(converted, len(each))) if each else [] for each in lists]
+
+    return convert_lists
+
+
+def _in_maps(convert: Convert) -> Convert:
+    """Converts the values of many maps as one column. Keys are sorted, since maps have no order."""
+
+    def convert_maps(maps: Iterable[Any]) -> list[Any]:
+        keyed = [(each, sorted(each) if each else ()) for each in maps]
+        converted = iter(convert([each[key] for each, keys in keyed for key in keys]))
+        return [dict(zip(keys, converted, strict=False)) if keys else {} for _, keys in keyed]
+
+    return convert_maps
+
+
+def _where_given(convert: Convert, values: list[Any], otherwise: Any = None) -> list[Any]:
+    given = [value for value in values if value is not None]
+    if len(given) == len(values):
+        return convert(given)
+    converted = iter(convert(given) if given else ())
+    return [otherwise if value is None else next(converted) for value in values]
 
 
 @lru_cache(maxsize=1024)
@@ -55,7 +91,9 @@ def _time_form(field: Any) -> _Form:
         raise Invalid(f'"{field.json_name}" must be a time like {EXAMPLE_TIME}')
 
     annotation = Annotated[str, Meta(extra_json_schema={"format": "date-time"})]
-    return _Form(annotation, lambda time: _format_time(time.seconds, time.nanos), read)
+    return _Form(
+        annotation, lambda times: [_format_time(t.seconds, t.nanos) for t in times], _each(read)
+    )
 
 
 def _enum_form(field: Any) -> _Form:
@@ -74,10 +112,14 @@ def _enum_form(field: Any) -> _Form:
         return numbers[name.lower()]
 
     annotation = Annotated[str, Meta(extra_json_schema={"enum": list(numbers)})]
-    return _Form(annotation, lambda number: names.get(number, UNSET), read)
+    return _Form(
+        annotation, lambda values: [names.get(number, UNSET) for number in values], _each(read)
+    )
 
 
 def _write_numbers(numbers: Any) -> dict[str, float]:
+    if not numbers:
+        return {}
     # Whole numbers are written without ".0", as counts were sent.
     return {
         name: int(n) if (n := numbers[name]).is_integer() and abs(n) < _EXACT_INTEGER_MAX else n
@@ -91,62 +133,84 @@ def _read_numbers(numbers: dict[str, float | None]) -> dict[str, float | None]:
     return numbers
 
 
-def _message_form(field: Any) -> _Form:
-    message = field.message_type
-    if message.GetOptions().map_entry:
-        if message.fields_by_name["value"].type == FieldDescriptor.TYPE_DOUBLE:
-            return _Form(dict[str, float | bool | None], _write_numbers, _read_numbers)
-        return _Form(dict[str, str], lambda texts: dict(sorted(texts.items())))
-    if message.full_name == "google.protobuf.Timestamp":
-        return _time_form(field)
-    if is_strings(field):
+def is_map(field: Any) -> bool:
+    return bool(field.message_type) and bool(field.message_type.GetOptions().map_entry)
+
+
+def is_list_wrapper(field: Any) -> bool:
+    """A message that only holds `values` is a list that can be absent, or be a map's value."""
+    return bool(field.message_type) and list(field.message_type.fields_by_name) == ["values"]
+
+
+def _value_form(field: Any) -> _Form:
+    if option(field, options_pb2.json):
         return _Form(
-            list[str], lambda strings: list(strings.values), lambda texts: {"values": texts}
+            Raw, lambda texts: [Raw(text) if text else UNSET for text in texts], _each(bytes)
         )
-    codec = codec_for(message)
-    if field.is_repeated:
-        return _Form(list[codec.struct], lambda many: codec.write(list(many)), codec.read)  # type: ignore[name-defined]
-    return _Form(codec.struct, lambda one: codec.write([one])[0], lambda one: codec.read([one])[0])
-
-
-def is_strings(field: Any) -> bool:
-    return bool(field.message_type) and field.message_type.full_name == "evaltrail.api.v1.Strings"
+    if field.enum_type:
+        return _enum_form(field)
+    if not field.message_type:
+        is_numeric = option(field, options_pb2.numeric)
+        return _Form(str | int, read=_each(str)) if is_numeric else _Form(_SCALARS[field.type])
+    if field.message_type.full_name == "google.protobuf.Timestamp":
+        return _time_form(field)
+    if is_list_wrapper(field):
+        inner = _form_of(field.message_type.fields[0])
+        return _Form(
+            inner.annotation,
+            lambda wrappers: inner.write([each.values for each in wrappers]),
+            lambda lists: [{"values": each} for each in inner.read(lists)],
+        )
+    codec = codec_for(field.message_type)
+    return _Form(codec.struct, codec.write, codec.read)
 
 
 def _form_of(field: Any) -> _Form:
-    if option(field, options_pb2.json):
-        return _Form(Raw, lambda text: Raw(text) if text else UNSET, bytes)
-    if field.message_type:
-        return _message_form(field)
-    if field.enum_type:
-        return _enum_form(field)
-    scalar, read = _SCALARS[field.type], None
-    if option(field, options_pb2.numeric):
-        scalar, read = str | int, str
+    if is_map(field):
+        value = field.message_type.fields_by_name["value"]
+        if value.type == FieldDescriptor.TYPE_DOUBLE:
+            return _Form(
+                dict[str, float | bool | None], _each(_write_numbers), _each(_read_numbers)
+            )
+        form = _value_form(value)
+        return _Form(
+            GenericAlias(dict, (str, form.annotation)), _in_maps(form.write), _in_maps(form.read)
+        )
+    form = _value_form(field)
     if field.is_repeated:
-        return _Form(list[scalar], list, read and (lambda many: list(map(str, many))))  # type: ignore[valid-type]
-    return _Form(scalar, None, read)
+        return _Form(
+            GenericAlias(list, form.annotation), _in_lists(form.write), _in_lists(form.read)
+        )
+    return form
 
 
-def _writer(field: Any, form: _Form) -> Callable[[Sequence[Any]], Iterable[Any]]:
-    get, write = attrgetter(field.name), form.write
+def _writer(field: Any, form: _Form) -> Convert:
+    name, get = field.name, attrgetter(field.name)
     if not field.has_presence:
-        return lambda messages: map(write, map(get, messages)) if write else map(get, messages)
-    has = methodcaller("HasField", field.name)
-    unset: Any = () if is_strings(field) else None if option(field, options_pb2.nullable) else UNSET
-    if write:
-        return lambda messages: [write(get(each)) if has(each) else unset for each in messages]
-    return lambda messages: [get(each) if has(each) else unset for each in messages]
+        return lambda messages: form.write(list(map(get, messages)))
+    unset: Any = (
+        () if is_list_wrapper(field) else None if option(field, options_pb2.nullable) else UNSET
+    )
+    return lambda messages: _where_given(
+        form.write, [get(each) if each.HasField(name) else None for each in messages], unset
+    )
+
+
+def _default(field: Any) -> Any:
+    """What stands for a field that was left out, where null must differ from that."""
+    return (
+        UNSET if option(field, options_pb2.nullable) and field.type == field.TYPE_STRING else None
+    )
 
 
 class Codec:
     def __init__(self, descriptor: Any) -> None:
         forms = [(field, _form_of(field)) for field in descriptor.fields]
         self._writers = [_writer(field, form) for field, form in forms]
-        self._readers = [(field.name, form.read) for field, form in forms]
+        self._readers = [(field.name, form.read, _default(field)) for field, form in forms]
         self.struct: Any = msgspec.defstruct(
             descriptor.name,
-            [(field.name, self._annotation(field, form), None) for field, form in forms],
+            [(field.name, self._annotation(field, form), _default(field)) for field, form in forms],
             namespace={"__doc__": comment_on(descriptor.full_name) or None},
             rename={field.name: field.json_name for field in descriptor.fields},
             # A mistyped field would otherwise lose its data without a word.
@@ -162,18 +226,20 @@ class Codec:
 
     def write(self, messages: Sequence[Any]) -> list[Any]:
         """Structs that msgspec encodes."""
-        if not self._writers:
+        if not self._writers or not messages:
             return [self.struct() for _ in messages]
         return list(map(self.struct, *(write(messages) for write in self._writers)))
 
     def read(self, structs: Sequence[Any]) -> list[dict[str, Any]]:
         """The keyword arguments of each message."""
         names, columns = [], []
-        for name, read in self._readers:
+        for name, read, default in self._readers:
             column = list(map(attrgetter(name), structs))
-            if any(value is not None for value in column):
+            if default is UNSET:
+                column = [None if value is UNSET else value or "" for value in column]
+            if column.count(None) < len(column):
                 names.append(name)
-                columns.append([None if v is None else read(v) for v in column] if read else column)
+                columns.append(_where_given(read, column))
         if not names:
             return [{} for _ in structs]
         return [dict(zip(names, values, strict=True)) for values in zip(*columns, strict=True)]

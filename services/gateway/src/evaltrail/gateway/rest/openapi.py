@@ -7,9 +7,9 @@ from typing import Any
 import msgspec
 
 from evaltrail.api.v1.options_pb2 import Role
-from evaltrail.gateway.rest.codec import codec_for
+from evaltrail.gateway.rest.codec import codec_for, is_map
 from evaltrail.gateway.rest.comments import comment_on
-from evaltrail.gateway.rest.parameters import is_map, parameters_of
+from evaltrail.gateway.rest.parameters import parameters_of
 from evaltrail.gateway.rest.responses import ErrorBody
 from evaltrail.gateway.rest.routes import Route
 

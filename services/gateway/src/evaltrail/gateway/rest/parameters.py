@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from evaltrail.core.errors import Invalid
-from evaltrail.gateway.rest.codec import codec_for, is_strings
+from evaltrail.gateway.rest.codec import codec_for, is_list_wrapper, is_map
 
 # It is optional everywhere, and means nothing where the path already names an object.
 _ALWAYS_ALLOWED = "projectId"
@@ -15,16 +15,14 @@ _ALWAYS_ALLOWED = "projectId"
 _FLATTENED = "options"
 
 
-def is_map(field: Any) -> bool:
-    return bool(field.message_type) and bool(field.message_type.GetOptions().map_entry)
-
-
 def _leaves(descriptor: Any) -> Iterator[tuple[str, tuple[Any, ...]]]:
     for field in descriptor.fields:
         message = field.message_type
         if field.type == field.TYPE_BYTES:
             continue
-        if message and not (field.is_repeated or is_strings(field) or message.name == "Timestamp"):
+        if message and not (
+            field.is_repeated or is_list_wrapper(field) or message.name == "Timestamp"
+        ):
             prefix = "" if field.name == _FLATTENED else f"{field.json_name}."
             yield from ((prefix + name, (field, *path)) for name, path in _leaves(message))
         else:

@@ -1,0 +1,1 @@
+"""Cases side by side: across experiments, or across the repetitions of one."""

@@ -1,0 +1,65 @@
+"""Which cases to show, and in what order. No I/O."""
+
+from collections.abc import Container, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from evaltrail.api.v1 import experiment_pb2 as api
+from evaltrail.experiment.summary.cases import Cases, Pairing, group_cases
+from evaltrail.experiment.summary.measurements import Measurements, no_such_measure
+from evaltrail.experiment.summary.summary import is_lower_better
+
+
+class Choice(NamedTuple):
+    # For each experiment, its rows' cases.
+    numbered: list[Cases]
+    cases: NDArray[np.intp]
+
+
+def _in_order_written(numbered: Sequence[Cases]) -> NDArray[np.intp]:
+    cases = np.concatenate([each.of_row for each in numbered])
+    first_rows = np.full(numbered[0].total, len(cases))
+    np.minimum.at(first_rows, cases, np.arange(len(cases)))
+    return np.asarray(cases[np.sort(first_rows)])
+
+
+def compared_cases(
+    experiments: Sequence[Measurements],
+    lower_is_better: Sequence[Container[str]],
+    filter_: int,
+    score: str,
+) -> Choice:
+    if score and all(each.find(score) is None for each in experiments):
+        raise no_such_measure(score, experiments[-1])
+    numbered = group_cases(*experiments)
+    cases = _in_order_written(numbered)
+    if not filter_:
+        return Choice(numbered, cases)
+    base, chosen = experiments[0], np.zeros(len(cases), np.bool_)
+    for new, new_cases, lower in zip(
+        experiments[1:], numbered[1:], lower_is_better[1:], strict=True
+    ):
+        pairing = Pairing(base, new, (numbered[0], new_cases))
+        for name in [score] if score else new.scores:
+            before, after = base.find(name), new.find(name)
+            if before is None or after is None:
+                continue
+            gains = pairing.moves(before, after) * (-1 if is_lower_better(name, new, lower) else 1)
+            if filter_ != api.CASE_FILTER_REGRESSED:
+                chosen |= gains > 0
+            if filter_ != api.CASE_FILTER_IMPROVED:
+                chosen |= gains < 0
+    return Choice(numbered, cases[chosen[cases]])
+
+
+def flipping_cases(rows: Measurements, score: str) -> Choice:
+    numbered = group_cases(rows)
+    spreads = np.zeros(numbered[0].total)
+    for values in [rows.named(score)] if score else rows.scores.values():
+        lowest, highest = numbered[0].extremes(values)
+        spreads = np.fmax(spreads, highest - lowest)
+    cases = _in_order_written(numbered)
+    cases = cases[spreads[cases] > 0]
+    return Choice(numbered, cases[np.argsort(-spreads[cases], kind="stable")])

@@ -1,0 +1,109 @@
+"""The RPCs that list cases with their rows."""
+
+from collections.abc import Callable, Mapping
+
+import numpy as np
+
+from evaltrail.api.v1 import experiment_pb2 as api
+from evaltrail.core.errors import Invalid, TooLarge
+from evaltrail.core.limits import FILE_BYTES_MAX, too_large
+from evaltrail.core.paging import Int64, cursor_at, offset_of, page_size, read_cursor
+from evaltrail.core.rpc.calls import Call
+from evaltrail.core.scanning import PAGE_BYTES_MAX
+from evaltrail.core.store.sql import Db
+from evaltrail.core.store.store import Store
+from evaltrail.experiment.catalog.lookup import find_experiment
+from evaltrail.experiment.catalog.service import read_experiment
+from evaltrail.experiment.comparison.choosing import Choice, compared_cases, flipping_cases
+from evaltrail.experiment.rows.table import row_of
+from evaltrail.experiment.sql import SQL
+from evaltrail.experiment.summary.computing import computed
+from evaltrail.experiment.summary.measurements import Measurements
+from evaltrail.experiment.summary.reading import MeasurementReader
+from evaltrail.experiment.summary.summary import summarise
+
+EXPERIMENTS_MAX = 5
+
+
+class ComparisonService:
+    def __init__(self, store: Store, measurements: MeasurementReader) -> None:
+        self._store = store
+        self._measurements = measurements
+
+    async def compare_experiments(
+        self, call: Call, request: api.CompareExperimentsRequest
+    ) -> api.CompareExperimentsResponse:
+        ids = [id_.strip() for listed in request.experiment_ids for id_ in listed.split(",")]
+        if not 2 <= len(ids) <= EXPERIMENTS_MAX or len(set(ids)) < len(ids):
+            raise Invalid(f'"experimentIds" must name 2 to {EXPERIMENTS_MAX} different experiments')
+        lower = [(await find_experiment(self._store, call, id_)).lower_is_better for id_ in ids]
+        size = page_size(request.limit)
+        (start,) = read_cursor(request.cursor, tuple[Int64]) or (offset_of(request.page, size),)
+        response = api.CompareExperimentsResponse()
+        async with self._store.snapshot() as db:
+            response.experiments.extend([await read_experiment(db, id_) for id_ in ids])
+            measured = {id_: await self._measurements.read(db, id_) for id_ in ids}
+            base, *_ = all_rows = list(measured.values())
+            choice = await computed(
+                len(base), compared_cases, all_rows, lower, request.filter, request.score
+            )
+            end = await _add_cases(db, measured, choice, start, size, response.rows.add)
+        if request.page and end is not None and end < start + size:
+            raise TooLarge(
+                'these rows are too large for a whole page; lower "limit", or use "cursor"'
+            )
+        for (id_, rows), names in zip(measured.items(), lower, strict=True):
+            base_id = None if id_ == ids[0] else ids[0]
+            summary = await computed(len(rows), summarise, rows, base if base_id else None, names)
+            summary.MergeFrom(api.Summary(experiment_id=id_, base_experiment_id=base_id))
+            response.summaries.append(summary)
+        response.MergeFrom(
+            api.CompareExperimentsResponse(total=len(choice.cases), next_cursor=cursor_at(end))
+        )
+        return response
+
+    async def list_flips(self, call: Call, request: api.ListFlipsRequest) -> api.ListFlipsResponse:
+        id_ = (await find_experiment(self._store, call, request.experiment_id)).id
+        (start,) = read_cursor(request.cursor, tuple[Int64]) or (0,)
+        response = api.ListFlipsResponse()
+        async with self._store.snapshot() as db:
+            rows = await self._measurements.read(db, id_)
+            choice = await computed(len(rows), flipping_cases, rows, request.score)
+            end = await _add_cases(
+                db, {id_: rows}, choice, start, page_size(request.limit), response.cases.add
+            )
+        response.MergeFrom(
+            api.ListFlipsResponse(total=len(choice.cases), next_cursor=cursor_at(end))
+        )
+        return response
+
+
+async def _add_cases(
+    db: Db,
+    measured: Mapping[str, Measurements],
+    choice: Choice,
+    start: int,
+    size: int,
+    add: Callable[[], api.Case],
+) -> int | None:
+    """Add a page of the chosen cases. Returns where the next begins, if there is one."""
+    cases = choice.cases[start : start + size]
+    places = np.full(choice.numbered[0].total, -1)
+    places[cases] = np.arange(len(cases))
+    rows_places = [places[numbered.of_row] for numbered in choice.numbered]
+    sizes = np.zeros(len(cases))
+    for rows, row_places in zip(measured.values(), rows_places, strict=True):
+        sizes += np.bincount(row_places[row_places >= 0], rows.sizes[row_places >= 0], len(cases))
+    if len(cases) and sizes[0] > FILE_BYTES_MAX:
+        raise too_large("the size of one case's rows", FILE_BYTES_MAX)
+    count = min(len(cases), max(1, int(np.searchsorted(sizes.cumsum(), PAGE_BYTES_MAX))))
+    page = [add() for _ in range(count)]
+    for id_, row_places in zip(measured, rows_places, strict=True):
+        adders = [case.results[id_].values.add for case in page]
+        indexes = np.flatnonzero((row_places >= 0) & (row_places < count))
+        found = await db.fetch(SQL["pick_rows"], id_, (indexes + 1).tolist(), 0)
+        for place, record in zip(row_places[indexes].tolist(), found, strict=True):
+            row_of(record, adders[place])
+            if not page[place].input:
+                page[place].input = record["input"]
+    return start + count if start + count < len(choice.cases) else None

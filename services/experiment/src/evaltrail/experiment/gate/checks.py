@@ -1,0 +1,152 @@
+"""The gate's checks. None passes on evidence that is missing. No I/O."""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from evaltrail.api.v1 import experiment_pb2 as api
+from evaltrail.api.v1.experiment_pb2 import OUTCOME_FAILED, OUTCOME_PASSED, OUTCOME_UNDECIDED, Check
+from evaltrail.core.store.projection import counted
+from evaltrail.experiment.summary.cases import Pairing, group_cases
+from evaltrail.experiment.summary.measurements import Mask, Measurements
+
+PAIRED_SHARE_MIN = 0.9
+SHARED_CASES_MIN = 0.5
+_ROUNDING = 1e-9
+
+
+class Side(NamedTuple):
+    experiment: api.Experiment
+    rows: Measurements
+    # Why it is not finished, if it is not.
+    unfinished: str | None
+
+
+def shared_cases(base: Measurements, new: Measurements) -> tuple[bool, bool]:
+    """Whether most of the base's cases are in both, and whether most of the new one's are."""
+    before, after = (cases.having() for cases in group_cases(base, new))
+    shared = int((before & after).sum())
+    return shared > SHARED_CASES_MIN * before.sum(), shared > SHARED_CASES_MIN * after.sum()
+
+
+def outcome_of(checks: Iterable[Check]) -> api.Outcome.ValueType:
+    return max(check.outcome for check in checks)
+
+
+def _evidence(name: str, problem: str | None, otherwise: str) -> Check:
+    return Check(
+        name=name,
+        outcome=OUTCOME_UNDECIDED if problem else OUTCOME_PASSED,
+        message=problem or otherwise,
+    )
+
+
+def run_checks(
+    request: api.GateRequest, new: Side, base: Side | None, summary: api.Summary
+) -> Iterator[Check]:
+    problems = (
+        f'"{side.experiment.name}" {side.unfinished}'
+        for side in (new, base)
+        if side and side.unfinished
+    )
+    yield _evidence("finished", "; ".join(problems), f"it has {counted(len(new.rows), 'row')}")
+    if base:
+        yield from _against_base(new.rows, base.rows, summary)
+    else:
+        yield from _alone(new.rows, summary)
+    measures = {each.name: each for each in (*summary.metrics, *summary.scores)}
+    for name in sorted(request.min):
+        yield _bound(name, measures.get(name), request.min[name])
+    for name in sorted(request.max_drop):
+        yield _drop(name, measures.get(name), request.max_drop[name])
+
+
+def _scores(summary: api.Summary, lacking: dict[str, Mask], noun: str) -> Check:
+    gaps = [
+        f'"{name}" is missing from {counted(int(mask.sum()), noun)}'
+        for name, mask in sorted(lacking.items())
+        if mask.any()
+    ]
+    problem = (
+        "; ".join(gaps) if any(score.count for score in summary.scores) else "there are no scores"
+    )
+    return _evidence("scores", problem, "no score is missing")
+
+
+def _alone(rows: Measurements, summary: api.Summary) -> Iterator[Check]:
+    errors = int(rows.has_error.sum())
+    yield _evidence(
+        "errors",
+        f"{counted(errors, 'row')} had an error" if errors else None,
+        "there are no errors",
+    )
+    lacking, has_expected = {}, rows.expected_keys != 0
+    for name, values in rows.scores.items():
+        lacking[name] = np.isnan(values) & ~rows.has_error
+        if has_expected[~np.isnan(values)].all():  # A comparer rightly skips the rest.
+            lacking[name] &= has_expected
+    yield _scores(summary, lacking, "row")
+
+
+def _against_base(new: Measurements, base: Measurements, summary: api.Summary) -> Iterator[Check]:
+    pairing = Pairing(base, new)
+    in_base, in_new = pairing.base.having(), pairing.new.having()
+    paired, total = int((in_base & in_new & ~pairing.changed).sum()), int(in_base.sum())
+    pairs = f"{paired:,} of the base's {counted(total, 'case')} are paired"
+    if changed := int(pairing.changed.sum()):
+        pairs += f" (the expected output of {changed:,} has changed)"
+    is_enough = paired and paired >= PAIRED_SHARE_MIN * total - _ROUNDING
+    yield _evidence("paired cases", None if is_enough else f"only {pairs}", pairs)
+
+    failing = pairing.new.having(new.has_error)
+    fresh = pairing.new.having(new.failed) & ~pairing.base.having(base.failed)
+    for name, failed in new.failed_scores.items():
+        fresh |= pairing.new.having(failed) & ~pairing.base.having(
+            base.failed | base.failed_scores.get(name, False)
+        )
+    problem = f"{counted(int(fresh.sum()), 'case')} had an error that the base had not"
+    yield _evidence("errors", problem if fresh.any() else None, "there are no new errors")
+
+    lacking = {}
+    for name, values in base.scores.items():
+        lacking[name] = pairing.base.having(~np.isnan(values)) & in_new & ~pairing.changed
+        if name in new.scores:
+            lacking[name] &= ~pairing.new.having(~np.isnan(new.scores[name])) & ~failing
+    yield _scores(summary, lacking, "case")
+
+    for score in summary.scores:
+        if score.pairs:
+            verdict = api.Verdict.Name(score.verdict).removeprefix("VERDICT_").lower()
+            yield Check(
+                name=f"{score.name}: verdict",
+                outcome=OUTCOME_FAILED
+                if score.verdict == api.VERDICT_REGRESSED
+                else OUTCOME_PASSED,
+                message=f"{verdict}: {score.improvements:,} better and {score.regressions:,} worse"
+                f" of {counted(score.pairs, 'case')} (p = {score.p_value:.3g})",
+            )
+
+
+def _bound(name: str, measure: api.Measure | None, worst: float) -> Check:
+    if measure is None or not measure.count:
+        return _evidence(f"{name}: min", f'no row has "{name}"', "")
+    shortfall = (measure.average - worst) * (1 if measure.lower_is_better else -1)
+    return Check(
+        name=f"{name}: min",
+        outcome=OUTCOME_FAILED if shortfall > _ROUNDING else OUTCOME_PASSED,
+        message=f"the average is {measure.average:.4g}, and must be"
+        f" at {'most' if measure.lower_is_better else 'least'} {worst:g}",
+    )
+
+
+def _drop(name: str, measure: api.Measure | None, allowed: float) -> Check:
+    if measure is None or not measure.pairs:
+        return _evidence(f"{name}: max drop", f'no case has "{name}" on both sides', "")
+    drop = measure.paired_diff * (1 if measure.lower_is_better else -1)
+    return Check(
+        name=f"{name}: max drop",
+        outcome=OUTCOME_FAILED if drop > allowed + _ROUNDING else OUTCOME_PASSED,
+        message=f"it got {'worse' if drop > 0 else 'better'} by {abs(drop):.4g},"
+        f" and may get worse by {allowed:g}",
+    )

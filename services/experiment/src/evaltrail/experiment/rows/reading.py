@@ -1,0 +1,89 @@
+"""The RPCs that list and export rows."""
+
+import math
+from collections.abc import AsyncIterator, Callable
+from functools import partial
+
+from asyncpg import Record
+
+from evaltrail.api.v1 import experiment_pb2 as api
+from evaltrail.api.v1.common_pb2 import EXPORT_FORMAT_CSV, EXPORT_FORMAT_XLSX
+from evaltrail.core.exports.files import export
+from evaltrail.core.paging import Int64, cursor_at, page_size, read_cursor
+from evaltrail.core.rpc.calls import Call
+from evaltrail.core.scanning import budgeted, read_page, scan
+from evaltrail.core.searching import Search
+from evaltrail.core.store.store import Store
+from evaltrail.experiment.catalog.lookup import find_experiment
+from evaltrail.experiment.rows import exporting, ordering
+from evaltrail.experiment.rows.table import row_of
+from evaltrail.experiment.sql import SQL
+from evaltrail.experiment.summary.reading import MeasurementReader
+
+Keep = Callable[[Record], bool]
+
+
+class RowReader:
+    def __init__(self, store: Store, measurements: MeasurementReader) -> None:
+        self._store = store
+        self._measurements = measurements
+
+    async def list_rows(self, call: Call, request: api.ListRowsRequest) -> api.ListRowsResponse:
+        experiment = await find_experiment(self._store, call, request.experiment_id)
+        search, tags = Search(request.q, request.metadata), set(request.tag)
+
+        def is_found(row: Record) -> bool:
+            values = (row["input"], row["output"], row["expected"], row["error"])
+            own_tags = row["tags"] or ()
+            return tags.issubset(own_tags) and search.finds(
+                row["metadata"], values, (row["id"], *own_tags)
+            )
+
+        keep = is_found if search or tags else None
+        if ordering.needs_numbers(request):
+            rows, cursor = await self._page_by_numbers(experiment.id, request, keep)
+        else:
+            (after,) = read_cursor(request.cursor, tuple[Int64]) or (0,)
+            query = budgeted(SQL["list_rows"])
+            fetch = partial(
+                self._store.search, query, experiment.id, list(tags) or None, search.patterns
+            )
+            rows, last = await read_page(fetch, after, page_size(request.limit), keep)
+            cursor = cursor_at(last)
+        response = api.ListRowsResponse(next_cursor=cursor)
+        for row in rows:
+            row_of(row, response.rows.add)
+        return response
+
+    async def _page_by_numbers(
+        self, experiment_id: str, request: api.ListRowsRequest, keep: Keep | None
+    ) -> tuple[list[Record], str | None]:
+        after = read_cursor(request.cursor, tuple[float, Int64]) or (-math.inf, 0)
+        async with self._store.snapshot() as db:
+            measured = await self._measurements.read(db, experiment_id)
+            keys = ordering.sort_keys(measured, request.sort)
+            positions = ordering.chosen_positions(measured, request, keys, after)
+
+            async def fetch(rank: int, limit: int) -> list[Record]:
+                wanted = positions[rank : rank + limit].tolist()
+                return await db.fetch(budgeted(SQL["pick_rows"]), experiment_id, wanted, rank)
+
+            rows, last_rank = await read_page(fetch, 0, page_size(request.limit), keep)
+        if last_rank is None:
+            return rows, None
+        last = int(positions[last_rank - 1])
+        return rows, cursor_at(float(keys[last - 1]), last)
+
+    async def export_rows(
+        self, call: Call, request: api.ExportRowsRequest
+    ) -> AsyncIterator[api.ExportRowsResponse]:
+        experiment = await find_experiment(self._store, call, request.experiment_id)
+        is_flat = request.format in (EXPORT_FORMAT_CSV, EXPORT_FORMAT_XLSX)
+        # No snapshot, which a slow download would hold. Positions never move, so no row is missed.
+        fetch = partial(self._store.search, budgeted(SQL["list_rows"]), experiment.id, None, None)
+        batches = (
+            [exporting.record_of(row, is_flat=is_flat) for row in rows]
+            async for rows in scan(fetch)
+        )
+        async for part in export(experiment.name, request.format, exporting.COLUMNS, batches):
+            yield api.ExportRowsResponse(part=part)
