@@ -30,8 +30,9 @@ def eventually(probe: Callable[[], T | None], seconds: float = 60) -> T:
 
 
 def clean_environment() -> dict[str, str]:
-    """Without the settings that could lead a command to somebody's real server."""
-    return {name: value for name, value in os.environ.items() if not name.startswith("EVALTRAIL_")}
+    """Without the settings that could lead a command to somebody's real server or branch."""
+    prefixes = ("EVALTRAIL_", "GITHUB_", "CI_")
+    return {name: value for name, value in os.environ.items() if not name.startswith(prefixes)}
 
 
 class Stack:

@@ -1,7 +1,9 @@
 import json
 import subprocess
+from xml.etree import ElementTree
 
 import pytest
+from markdown_it import MarkdownIt
 
 from harness.stack import EVALTRAIL, clean_environment
 
@@ -98,6 +100,52 @@ def test_a_dataset_is_edited_versioned_and_exported(cli, tmp_path):
     }
     undo = cli("dataset", "delete", "copy").split()[-3:]
     assert '"copy" is back' in cli(*undo)
+
+
+def test_the_gate_exits_by_its_outcome_and_writes_its_reports(cli, api, tmp_path):
+    def experiment(name, branch, score):
+        rows = [{"input": n, "output": name, "scores": {"a|`b` <i>@all": score}} for n in range(10)]
+        api.experiment(rows, name=name, repoInfo={"branch": branch})
+
+    experiment("bad", "feature", 0)
+    assert 'from the branch "main"' in cli("gate", "bad", code=2)
+    experiment("good", "main", 1)
+    assert '"good", the newest' in cli(
+        "gate", "bad", "--markdown", "gate.md", "--junit", "gate.xml", code=1
+    )
+    assert "The gate passed" in cli("gate", "good", "--base", "bad", "--min", "a|`b` <i>@all=1")
+    assert "no experiment" in cli("gate", "typo", code=2)
+    cli("gate", "good", "--min", "s=nan", code=2)
+
+    page = MarkdownIt().enable("table").render((tmp_path / "gate.md").read_text())
+    assert "<td><code>a|`b` &lt;i&gt;@all</code></td>\n<td>100.0%</td>" in page
+    suite = ElementTree.parse(tmp_path / "gate.xml").find("testsuite")
+    assert (suite.get("failures"), suite.find("testcase/failure").get("message")[:9]) == (
+        "1",
+        "regressed",
+    )
+
+
+def test_an_experiment_is_looked_into(cli, api):
+    rows = [
+        {"id": n, "input": "[q]", "output": f"out{n}", "scores": {"judge": n}, "tags": ["t"]}
+        for n in (0, 1)
+    ]
+    api.experiment([{"input": "[q]", "output": "before", "scores": {"judge": 1}}], name="base")
+    id_ = api.experiment(rows, name="e")
+    api.post(
+        f"experiments/{id_}/feedback", feedback=[{"id": n, "scores": {"human": n}} for n in (0, 1)]
+    )
+
+    assert "before  out0 | out1" in cli("compare", "base", "e")
+    assert "50.0%" in cli("experiment", "summary", "e")
+    assert "out1" not in cli("experiment", "rows", "e", "--sort", "judge", "--limit", "1")
+    assert 'Against "base"' in cli("experiment", "breakdown", "e")
+    assert "out1" in cli("experiment", "flips", "e")
+    assert "kappa is 1.00" in cli("experiment", "agreement", "e", "judge", "--against", "human")
+    assert len(cli("export", "e", "--experiment").splitlines()) == 2
+    cli(*cli("experiment", "delete", "e").split()[-3:])
+    assert id_ in cli("experiments")
 
 
 def test_users_text_cannot_steer_the_terminal(cli, api):

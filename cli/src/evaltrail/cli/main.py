@@ -5,7 +5,7 @@ import sys
 
 import click
 
-from evaltrail.cli.commands import audit, datasets, experiments, files, operating, runs
+from evaltrail.cli.commands import audit, datasets, experiments, files, gate, operating, runs
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -19,6 +19,6 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
 
 
-for module in (operating, files, datasets, runs, experiments, audit):
+for module in (operating, files, datasets, runs, experiments, gate, audit):
     for command in module.COMMANDS:
         main.add_command(command)

@@ -1,19 +1,16 @@
 """Printing. Results go to standard output, and progress to standard error."""
 
-import sys
-from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
 
 import click
 import msgspec
+from rich.table import Table
+from rich.text import Text
 
-from evaltrail.sdk.report import printable
+from evaltrail.sdk.report import printable, show
 from evaltrail.sdk.transport import parameter
 
-if TYPE_CHECKING:
-    from rich.console import RenderableType
-
-_PIPED_WIDTH = 160
 _CELL_CHARACTERS_MAX = 60
 
 
@@ -21,23 +18,14 @@ def print_json(value: Any) -> None:
     click.echo(msgspec.json.format(msgspec.json.encode(value)))
 
 
-def show(renderable: "RenderableType") -> None:
-    from rich.console import Console
-
-    Console(width=None if sys.stdout.isatty() else _PIPED_WIDTH).print(renderable)
-
-
 def say(text: str, *, aside: bool = False) -> None:
     click.echo(printable(text), err=aside)
 
 
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    from rich.table import Table
-    from rich.text import Text
-
     table = Table(box=None, pad_edge=False)
     for header in headers:
-        table.add_column(header, overflow="fold")
+        table.add_column(Text(printable(header)), overflow="fold")
     for row in rows:
         table.add_row(*(Text("" if cell is None else printable(cell)) for cell in row))
     show(table)
@@ -57,6 +45,15 @@ def print_result(result: Any, as_json: bool, in_words: str) -> None:
         print_json(result)
     else:
         say(in_words)
+
+
+def print_page(page: Any, as_json: bool, print_rows: Callable[[], None]) -> None:
+    if as_json:
+        print_json(page)
+        return
+    print_rows()
+    if page["nextCursor"]:
+        say("There are more; raise --limit.", aside=True)
 
 
 def short_time(time: str | None) -> str:

@@ -4,7 +4,7 @@ from rich import progress
 from rich.console import Console
 
 
-def progress_bar(*, in_bytes: bool = False) -> progress.Progress:
+def progress_bar(*, in_bytes: bool = False, hidden: bool = False) -> progress.Progress:
     console = Console(stderr=True)
     return progress.Progress(
         progress.SpinnerColumn(),
@@ -14,5 +14,5 @@ def progress_bar(*, in_bytes: bool = False) -> progress.Progress:
         progress.TimeRemainingColumn(),
         console=console,
         transient=True,
-        disable=not console.is_terminal,
+        disable=hidden or not console.is_terminal,
     )

@@ -1,13 +1,15 @@
 """A summary in words and as a table."""
 
 import math
+import sys
 from typing import Any
 
 from rich import box
-from rich.console import Group
+from rich.console import Console, Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
+_PIPED_WIDTH = 160
 _DECIMALS_MAX = 6
 _VERDICT_STYLES = {"improved": "bold green", "regressed": "bold red", "inconclusive": "yellow"}
 
@@ -72,7 +74,11 @@ def in_words(score: Any) -> str:
     return f"{name} is inconclusive: {evidence}.{note}"
 
 
-def render_summary(summary: Any, name: str, base_name: str | None = None) -> Group:
+def show(renderable: RenderableType) -> None:
+    Console(width=None if sys.stdout.isatty() else _PIPED_WIDTH).print(renderable)
+
+
+def print_summary(summary: Any, name: str, base_name: str | None = None) -> None:
     has_base = base_name is not None
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
     headers = (
@@ -86,13 +92,14 @@ def render_summary(summary: Any, name: str, base_name: str | None = None) -> Gro
         )
     for kind in ("scores", "metrics"):
         for measure in summary[kind]:
-            table.add_row(*_cells(measure, is_score=kind == "scores", has_base=has_base))
+            if has_base or measure["count"] or measure["errors"]:  # Else only a base has it.
+                table.add_row(*_cells(measure, is_score=kind == "scores", has_base=has_base))
     verdicts = [
         Text(printable(in_words(score)), _VERDICT_STYLES[score["verdict"]])
         for score in (summary["scores"] if has_base else ())
     ]
     tally = f"{counted(summary['rowCount'], 'row')}, {counted(summary['errorCount'], 'error')}"
-    return Group(*verdicts, table, Text(f"{printable(name)}: {tally}"))
+    show(Group(*verdicts, table, Text(f"{printable(name)}: {tally}")))
 
 
 def _cells(measure: Any, *, is_score: bool, has_base: bool) -> list[Text]:

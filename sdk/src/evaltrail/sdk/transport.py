@@ -1,8 +1,9 @@
 """Requests to the REST API: keys, errors, retries and paging."""
 
+import io
 import tempfile
 import uuid
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from http import HTTPStatus
 from pathlib import Path
@@ -18,6 +19,7 @@ _CONNECT_SECONDS_MAX = 10
 _READ_SECONDS_MAX = 600
 _PAGE_SIZE = 10_000
 _PASSING_STATUSES = (429, 502, 503, 504)
+_PLAIN_TYPES: dict[type, Any] = {Mapping: dict, str: str, float: float, int: int, Sequence: list}
 
 
 class EvaltrailError(Exception):
@@ -31,6 +33,21 @@ class EvaltrailError(Exception):
 
 class Unreachable(EvaltrailError):
     """The server stayed away. A write that ends so may or may not have happened."""
+
+
+def _as_json(value: object) -> object:
+    """Pydantic models, NumPy values and other mappings and sequences, as JSON."""
+    if dump := getattr(value, "model_dump", None):
+        return dump(mode="json")
+    if to_list := getattr(value, "tolist", None):
+        return to_list()
+    for kind, plain in _PLAIN_TYPES.items():
+        if isinstance(value, kind):
+            return plain(value)
+    raise TypeError(f"{type(value).__name__} cannot be written as JSON")
+
+
+encode = msgspec.json.Encoder(enc_hook=_as_json).encode
 
 
 def path_of(template: str, *parts: object) -> str:
@@ -84,13 +101,15 @@ class Transport:
         query: Mapping[str, object] | None = None,
         body: Mapping[str, object] | None = None,
         form: Callable[[], aiohttp.FormData] | None = None,
-        repeatable: bool = False,
+        idempotency_key: str | None = "",
     ) -> Any:
-        """A write goes with an idempotency key, unless it is `repeatable` as it stands."""
-        headers = {} if verb == "GET" or repeatable else {"idempotency-key": uuid.uuid4().hex}
+        """A write gets a new idempotency key by default. None is for one that is safe to repeat."""
+        headers = {}
+        if verb != "GET" and idempotency_key is not None:
+            headers["idempotency-key"] = idempotency_key or uuid.uuid4().hex
         data = None
         if body is not None:
-            data, headers["content-type"] = msgspec.json.encode(_given(body)), "application/json"
+            data, headers["content-type"] = encode(_given(body)), "application/json"
         async for attempt in tenacity.AsyncRetrying(
             retry=tenacity.retry_if_exception_type(Unreachable),
             stop=tenacity.stop_before_delay(self._retry_seconds),
@@ -157,7 +176,7 @@ class Transport:
                 f"{self.url}/api/v1/{path}",
                 params=parameters,
                 headers=headers,
-                data=data,
+                data=io.BytesIO(data) if isinstance(data, bytes) else data,
                 allow_redirects=False,  # The key would go along.
             ) as response:
                 if response.status >= HTTPStatus.MULTIPLE_CHOICES:

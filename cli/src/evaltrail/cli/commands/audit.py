@@ -2,7 +2,7 @@
 
 import click
 
-from evaltrail.cli.commands.options import client_command
+from evaltrail.cli.commands.options import client_command, limit_option
 from evaltrail.cli.output import print_json, print_table, short_time
 from evaltrail.sdk.client import AsyncClient
 
@@ -13,7 +13,7 @@ from evaltrail.sdk.client import AsyncClient
 @click.option("--type", help="An event's name, such as ItemsImported.")
 @click.option("--since", help="A time like 2027-01-04T09:00:00Z.")
 @click.option("--until", help="A time like 2027-01-04T09:00:00Z.")
-@click.option("--limit", default=50, type=click.IntRange(1), show_default=True)
+@limit_option
 @client_command
 async def audit(client: AsyncClient, as_json: bool, **query: object) -> None:
     """List changes, newest first."""

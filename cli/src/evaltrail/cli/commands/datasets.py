@@ -1,15 +1,21 @@
 """Commands on datasets, their items and their history."""
 
-import functools
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable
 from typing import Any
 
 import click
 
-from evaltrail.cli.commands.options import client_command, pairs, read_json_file
+from evaltrail.cli.commands.options import (
+    client_command,
+    command_on,
+    limit_option,
+    pairs,
+    read_json_file,
+)
 from evaltrail.cli.output import (
     brief,
     print_json,
+    print_page,
     print_records,
     print_result,
     print_table,
@@ -21,7 +27,6 @@ from evaltrail.sdk.transport import path_of
 
 _ITEM_FIELDS = ("input", "expectedOutput", "metadata", "tags")
 
-limit_option = click.option("--limit", default=50, type=click.IntRange(1), show_default=True)
 message_option = click.option("--message", "-m", help="Why, for the version history.")
 
 
@@ -62,17 +67,7 @@ def dataset() -> None:
     """Read and change one dataset. A version is a number, a label or a time."""
 
 
-def on_dataset(function: Callable[..., Coroutine[Any, Any, None]]) -> Callable[..., None]:
-    """Take a dataset's name or id first, and give the function its route."""
-
-    @functools.wraps(function)
-    async def command(client: AsyncClient, dataset: str, **arguments: Any) -> None:
-        found = await client.find("dataset", dataset)
-        await function(client, path_of("datasets/{}", found["id"]), **arguments)
-
-    return client_command(command)
-
-
+on_dataset = command_on("dataset")
 dataset_argument = click.argument("dataset")
 
 
@@ -91,15 +86,6 @@ def settings_options(function: Callable[..., None]) -> Callable[..., None]:
 
 def _print_version(result: Any, as_json: bool) -> None:
     print_result(result, as_json, f"The dataset is at version {result['version']}.")
-
-
-def _print_page(page: Any, as_json: bool, print_rows: Callable[[], None]) -> None:
-    if as_json:
-        print_json(page)
-        return
-    print_rows()
-    if page["nextCursor"]:
-        say("There are more; raise --limit.", aside=True)
 
 
 @dataset.command()
@@ -154,7 +140,7 @@ async def undelete(client: AsyncClient, dataset_id: str, as_json: bool) -> None:
 async def items(client: AsyncClient, route: str, as_json: bool, **query: Any) -> None:
     """List its items."""
     page = await client.rest.get(f"{route}/items", **query)
-    _print_page(page, as_json, lambda: print_records(page["items"], "id", *_ITEM_FIELDS))
+    print_page(page, as_json, lambda: print_records(page["items"], "id", *_ITEM_FIELDS))
 
 
 @dataset.command()
@@ -205,7 +191,7 @@ async def versions(client: AsyncClient, route: str, limit: int, as_json: bool) -
         for each in page["versions"]
     )
     headers = ["Version", "Labels", "Time (UTC)", "Actor", "Items", "Changes", "Message"]
-    _print_page(page, as_json, lambda: print_table(headers, rows))
+    print_page(page, as_json, lambda: print_table(headers, rows))
 
 
 @dataset.command()
@@ -220,9 +206,7 @@ async def diff(client: AsyncClient, route: str, as_json: bool, **query: Any) -> 
 
     def print_changes() -> None:
         say(
-            "Version {from} to {to}: {added} added, {changed} changed, {removed} removed".format_map(
-                page
-            )
+            "v{from} to v{to}: {added} added, {changed} changed, {removed} removed".format_map(page)
         )
         rows = []
         for change in page["changes"]:
@@ -244,7 +228,7 @@ async def diff(client: AsyncClient, route: str, as_json: bool, **query: Any) -> 
             ]
         print_table(["Item", "Change", "Field", "Before", "After"], rows)
 
-    _print_page(page, as_json, print_changes)
+    print_page(page, as_json, print_changes)
 
 
 @dataset.command()
@@ -258,7 +242,7 @@ async def history(client: AsyncClient, route: str, item_id: str, limit: int, as_
     rows = (
         {**(each["item"] or {}), **each, "actor": each["actor"]["name"]} for each in page["history"]
     )
-    _print_page(
+    print_page(
         page, as_json, lambda: print_records(rows, "version", "type", "actor", *_ITEM_FIELDS)
     )
 

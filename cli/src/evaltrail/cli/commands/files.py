@@ -9,10 +9,10 @@ import click
 
 from evaltrail.cli.commands.options import Failure, client_command, pairs
 from evaltrail.cli.output import print_json, print_records, print_result, say
-from evaltrail.sdk.client import AsyncClient
+from evaltrail.sdk.client import AsyncClient, is_id
 from evaltrail.sdk.progress import progress_bar
 from evaltrail.sdk.report import counted
-from evaltrail.sdk.transport import EvaltrailError, path_of
+from evaltrail.sdk.transport import EvaltrailError
 
 _SHOWN_ERRORS = 20
 _FORMATS = ("jsonl", "csv", "xlsx")
@@ -56,7 +56,7 @@ async def import_(
         task = bar.add_task("Importing", total=file.stat().st_size or None)
         try:
             result = await client.import_file(
-                dataset, file, options, lambda sent: bar.update(task, completed=sent)
+                dataset, file, on_progress=lambda sent: bar.update(task, completed=sent), **options
             )
         except EvaltrailError as error:
             if error.code in _HINTS:
@@ -119,8 +119,8 @@ async def export(
     as_json: bool,
 ) -> None:
     """Write a dataset's items, or an experiment's rows, to a file."""
-    kind = "experiment" if experiment or name.startswith("exp_") else "dataset"
-    route = path_of("{}s/{}/export", kind, (await client.find(kind, name))["id"])
+    is_experiment = experiment or is_id("experiment", name)
+    route = f"{await client.route_of('experiment' if is_experiment else 'dataset', name)}/export"
     ending = output.suffix[1:].lower() if output else ""
     query = {"format": format_ or (ending if ending in _FORMATS else None), "version": version}
     if output is None:

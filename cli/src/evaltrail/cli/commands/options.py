@@ -9,7 +9,7 @@ from typing import Any, TextIO
 import click
 import msgspec
 
-from evaltrail.sdk.client import AsyncClient
+from evaltrail.sdk.client import AsyncClient, Kind
 from evaltrail.sdk.locating import locate
 from evaltrail.sdk.report import printable
 from evaltrail.sdk.transport import EvaltrailError
@@ -19,6 +19,7 @@ data_dir_option = click.option(
     type=click.Path(file_okay=False, path_type=Path),
     help="The local stack's directory. Default: EVALTRAIL_DATA_DIR, else your user data folder.",
 )
+limit_option = click.option("--limit", default=50, type=click.IntRange(1), show_default=True)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 
@@ -50,6 +51,21 @@ def client_command(
             raise Failure(error, error_exit_code) from None
 
     return command
+
+
+def command_on(
+    kind: Kind,
+) -> Callable[[Callable[..., Coroutine[Any, Any, None]]], Callable[..., None]]:
+    """For a client command with an argument named `kind`. The function gets that object's route."""
+
+    def decorate(function: Callable[..., Coroutine[Any, Any, None]]) -> Callable[..., None]:
+        @functools.wraps(function)
+        async def command(client: AsyncClient, **arguments: Any) -> None:
+            await function(client, await client.route_of(kind, arguments.pop(kind)), **arguments)
+
+        return client_command(command)
+
+    return decorate
 
 
 def read_json_file(_context: click.Context, _option: click.Parameter, file: TextIO | None) -> Any:

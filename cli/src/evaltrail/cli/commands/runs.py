@@ -8,10 +8,11 @@ import click
 import msgspec
 
 from evaltrail.cli.commands.options import Failure, client_command
-from evaltrail.cli.output import print_json, print_result, say, show
+from evaltrail.cli.output import print_json, print_result, say
 from evaltrail.sdk.client import AsyncClient
+from evaltrail.sdk.git import repo_info
 from evaltrail.sdk.progress import progress_bar
-from evaltrail.sdk.report import printable, render_summary
+from evaltrail.sdk.report import print_summary, printable
 from evaltrail.sdk.transport import EvaltrailError, path_of
 
 api_key_env_option = click.option(
@@ -138,6 +139,7 @@ async def run(
         datasetId=dataset["id"],
         datasetVersion=given["dataset_version"],
         connectionId=await _connection_id(client, given["connection"], dataset["projectId"]),
+        repoInfo=repo_info(),
         prompt={"template": template} if template else None,
         evaluators=[{"type": "exact_match"}] if given["score"] else [],
         sample={"size": given["sample"], "seed": given["seed"]} if given["sample"] else None,
@@ -154,7 +156,7 @@ async def run(
     if as_json:
         print_json({**ended, "summary": summary})
     elif summary["rowCount"]:
-        show(render_summary(summary, ended["name"]))
+        print_summary(summary, ended["name"])
     require_completed(ended)
 
 

@@ -9,10 +9,9 @@ import click
 from evaltrail.cli.commands.options import Failure
 from evaltrail.cli.commands.runs import follow_run, require_completed, save_connection
 from evaltrail.cli.demo.agent import example_agent
-from evaltrail.cli.output import show
 from evaltrail.sdk.client import AsyncClient
 from evaltrail.sdk.local import RunningStack
-from evaltrail.sdk.report import render_summary
+from evaltrail.sdk.report import print_summary
 from evaltrail.sdk.transport import EvaltrailError, path_of
 
 DATASET = "demo-support-tickets"
@@ -51,14 +50,14 @@ class Tour:
         except EvaltrailError as error:
             raise Failure(error) from None
         click.echo()
-        show(render_summary(summary, new["name"], base["name"]))
+        print_summary(summary, new["name"], base["name"])
         click.echo(f"\nSee it again:  evaltrail compare {base['name']} {new['name']}")
-        click.echo(f"Over REST:     {stack.url}/api/v1/experiments/{new['id']}/summary")
+        click.echo(f"Over REST:     {client.link_to(summary)}")
         click.echo("Who did what:  evaltrail audit\n")
 
     async def _import(self, client: AsyncClient) -> str:
         with as_file(files(str(__package__)) / "tickets.csv") as tickets:
-            result = await client.import_file(DATASET, tickets, {"mode": "upsert"})
+            result = await client.import_file(DATASET, tickets, mode="upsert")
         click.echo(
             f'\nImported {result["imported"]} invented, model-labelled tickets as "{DATASET}".'
         )
