@@ -11,7 +11,7 @@ from pathlib import Path
 import aiohttp
 import uvloop
 
-from bench import datasets, rows, runs
+from bench import datasets, rows, runs, scale
 from bench.context import Bench, duration, report
 from harness.stack import Stack
 
@@ -20,10 +20,15 @@ Suite = Callable[[Bench], Awaitable[None]]
 SUITES: dict[str, Suite] = {
     "imports": datasets.imports,
     "versions": datasets.versions,
+    "files": datasets.files,
     "writes": rows.writes,
     "reads": rows.reads,
+    "comparisons": rows.comparisons,
     "runs": runs.runs,
     "load": runs.under_load,
+    "scale-items": scale.items,
+    "scale-rows": scale.rows,
+    "scale-counts": scale.counts,
 }
 
 
@@ -32,8 +37,7 @@ async def measure(suite: Suite, stack: Stack, scratch: Path) -> None:
     async with aiohttp.ClientSession(headers=headers, read_bufsize=1 << 20) as http:
         bench = Bench(stack, http, scratch)
         await suite(bench)
-        for channel in bench.channels.values():
-            await channel.close()
+        await bench.close()
 
 
 def main() -> None:

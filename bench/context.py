@@ -14,6 +14,7 @@ import grpc
 import msgspec
 
 from evaltrail.core.rpc.peers import open_channel
+from evaltrail.sdk import AsyncClient
 from harness.stack import Stack
 
 T = TypeVar("T")
@@ -67,6 +68,7 @@ class Bench:
         self.stack = stack
         self.http = http
         self.scratch = scratch
+        self.sdk = AsyncClient(stack.url, stack.admin_key)
         self.metadata = (("x-api-key", stack.admin_key),)
         self.channels: dict[str, grpc.aio.Channel] = {
             name: open_channel(address) for name, address in stack.state.grpc.items()
@@ -80,6 +82,17 @@ class Bench:
             if not response.ok:
                 raise RuntimeError(f"{verb} {path}: {response.status} {body!r:.500}")
             return msgspec.json.decode(body)
+
+    async def download(self, path: str) -> int:
+        """The file's size."""
+        sizes: list[int] = []
+        await self.sdk.rest.download(path, {}, lambda data: sizes.append(len(data)))
+        return sum(sizes)
+
+    async def close(self) -> None:
+        await self.sdk.close()
+        for channel in self.channels.values():
+            await channel.close()
 
     async def create(self, plural: str, **fields: object) -> str:
         created = await self.rest("POST", plural, json={"name": uuid.uuid4().hex, **fields})

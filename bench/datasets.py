@@ -2,10 +2,13 @@
 
 import io
 import uuid
+from functools import partial
 from typing import Any
 
 import aiohttp
 import msgspec
+import pyarrow
+import pyarrow.parquet
 
 from bench import data
 from bench.baseline import copy_seconds
@@ -65,10 +68,16 @@ async def imports(bench: Bench) -> None:
         expect(result["added"], ITEMS)
         return seconds
 
+    async def by_sdk() -> float:
+        seconds, result = await timed(bench.sdk.import_file(uuid.uuid4().hex, path))
+        expect(result["added"], ITEMS)
+        return seconds
+
     lines = msgspec.json.Encoder().encode_lines(items)
     for workload, interface, work in (
         ("Import 10,000 items, CSV", "REST", lambda: over_rest(csv)),
         ("Import 10,000 items, CSV", "gRPC", over_grpc),
+        ("Import 10,000 items, CSV", "SDK", by_sdk),
         ("Import 10,000 items, CSV", "CLI", by_command),
         ("Import 10,000 items, JSONL", "REST", lambda: over_rest(lines)),
         ("Write 10,000 items in one request", "REST", as_batch),
@@ -122,3 +131,31 @@ async def versions(bench: Bench) -> None:
     seconds, listed = await median_time(lambda: stub.ListItems(request, metadata=bench.metadata))
     expect(len(listed.items), ITEMS)
     report("Read 10,000 items at an old version", "gRPC", duration(seconds))
+
+    seconds, read = await median_time(lambda: bench.sdk.items(dataset, version=1))
+    expect(len(read), ITEMS)
+    report("Read 10,000 items at an old version", "SDK", duration(seconds))
+
+
+async def files(bench: Bench) -> None:
+    dataset = await filled_dataset(bench, ITEMS)
+
+    async def import_(file: bytes) -> float:
+        seconds, result = await timed(upload(bench, await bench.create("datasets"), file))
+        expect(result["added"], ITEMS)
+        return seconds
+
+    for format_ in ("jsonl", "csv", "xlsx"):
+        path, route = bench.scratch / format_, f"datasets/{dataset}/export"
+        seconds, _ = await median_time(
+            partial(bench.sdk.rest.save, route, {"format": format_}, path), 3
+        )
+        report(f"Export 10,000 items, {format_}", "REST", duration(seconds))
+    parquet = io.BytesIO()
+    pyarrow.parquet.write_table(pyarrow.Table.from_pylist(list(data.items(ITEMS))), parquet)
+    for format_, file in (("xlsx", path.read_bytes()), ("Parquet", parquet.getvalue())):
+        report(
+            f"Import 10,000 items, {format_}",
+            "REST",
+            duration(await median_of(partial(import_, file), 3)),
+        )

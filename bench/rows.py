@@ -1,7 +1,10 @@
 """Writing, reading and summarising rows."""
 
-from collections.abc import Iterable, Iterator
+import statistics
+from collections.abc import Awaitable, Callable, Iterable, Iterator
+from functools import partial
 from itertools import islice
+from typing import Any
 
 import msgspec
 
@@ -65,24 +68,57 @@ async def writes(bench: Bench) -> None:
             lambda each: stub.WriteRows(each, metadata=bench.metadata), requests
         )
 
-    for size, count in ((1000, BULK_ROWS), (100, BULK_ROWS), (1, SINGLE_ROWS)):
-        for interface, write in (("REST", write_over_rest), ("gRPC", over_grpc)):
-            times = []
-            for _ in range(3):
-                experiment = await bench.create("experiments")
-                times.append(await write(bench, experiment, rows[:count], size))
-                await _expect_rows(bench, experiment, count)
-            rate = count / sorted(times)[1]
-            shape = f"batches of {size:,}" if size > 1 else "one per request"
-            beside = f"1/{copy_rate / rate:.1f} of COPY's rate"
-            report(f"Write rows, 8 clients, {shape}", interface, f"{rate:,.0f} rows/s", beside)
+    async def in_a_stream(
+        bench: Bench, experiment: str, rows: Iterable[data.Json], size: int
+    ) -> float:
+        requests = [
+            api.StreamRowsRequest(experiment_id=experiment, rows=map(row_message, batch))
+            for batch in batches(rows, size)
+        ]
+
+        async def send() -> None:
+            async for _ in stub.StreamRows(iter(requests), metadata=bench.metadata):
+                pass
+
+        return (await timed(send()))[0]
+
+    async def by_sdk(bench: Bench, experiment: str, rows: Iterable[Any], _size: int) -> float:
+        return (await timed(bench.sdk.write_rows(experiment, rows)))[0]
+
+    for shape, size, count, interface, write in (
+        ("8 clients, batches of 1,000", 1000, BULK_ROWS, "REST", write_over_rest),
+        ("8 clients, batches of 1,000", 1000, BULK_ROWS, "gRPC", over_grpc),
+        ("8 clients, batches of 100", 100, BULK_ROWS, "REST", write_over_rest),
+        ("8 clients, batches of 100", 100, BULK_ROWS, "gRPC", over_grpc),
+        ("8 clients, one per request", 1, SINGLE_ROWS, "REST", write_over_rest),
+        ("8 clients, one per request", 1, SINGLE_ROWS, "gRPC", over_grpc),
+        ("one stream, batches of 1,000", 1000, BULK_ROWS, "gRPC", in_a_stream),
+        ("one client, one call", 0, BULK_ROWS, "SDK", by_sdk),
+    ):
+        times = []
+        for _ in range(3):
+            experiment = await bench.create("experiments")
+            times.append(await write(bench, experiment, rows[:count], size))
+            await _expect_rows(bench, experiment, count)
+        rate = count / statistics.median(times)
+        report(
+            f"Write rows, {shape}",
+            interface,
+            f"{rate:,.0f} rows/s",
+            f"1/{copy_rate / rate:.1f} of COPY's rate",
+        )
+
+
+async def _two_experiments(bench: Bench) -> list[str]:
+    ids = [await bench.create("experiments") for _ in range(2)]
+    for seed, experiment in enumerate(ids):
+        await write_over_rest(bench, experiment, data.rows(READ_ROWS, seed), 100)
+    return ids
 
 
 async def reads(bench: Bench) -> None:
     stub = ExperimentServiceStub(bench.channels["experiment"])
-    base, new = [await bench.create("experiments") for _ in range(2)]
-    for seed, experiment in enumerate((base, new)):
-        await write_over_rest(bench, experiment, data.rows(READ_ROWS, seed), 100)
+    base, new = await _two_experiments(bench)
     one_row = list(data.rows(1))
 
     async def summary_over_rest() -> float:
@@ -100,12 +136,19 @@ async def reads(bench: Bench) -> None:
         expect([score.pairs for score in reply.summary.scores], [READ_ROWS] * 2)
         return seconds
 
+    async def summary_by_sdk() -> float:
+        await write_over_rest(bench, new, one_row, 1)
+        seconds, summary = await timed(bench.sdk.summary(new, compare_to=base))
+        expect([score["pairs"] for score in summary["scores"]], [READ_ROWS] * 2)
+        return seconds
+
     async def summary_by_command() -> float:
         return (await bench.command("compare", base, new))[0]
 
     workload = "Paired summary of 2,000 rows, after a write"
     report(workload, "REST", duration(await median_of(summary_over_rest, 21)))
     report(workload, "gRPC", duration(await median_of(summary_over_grpc, 21)))
+    report(workload, "SDK", duration(await median_of(summary_by_sdk, 21)))
     report(workload, "CLI", duration(await median_of(summary_by_command)))
 
     route = f"experiments/{new}/rows?limit={READ_ROWS}"
@@ -116,3 +159,43 @@ async def reads(bench: Bench) -> None:
     seconds, listed = await median_time(lambda: stub.ListRows(request, metadata=bench.metadata), 21)
     expect(len(listed.rows), READ_ROWS)
     report("Read 2,000 rows with scores", "gRPC", duration(seconds))
+    seconds, read = await median_time(lambda: bench.sdk.rows(new), 21)
+    expect(len(read), READ_ROWS)
+    report("Read 2,000 rows with scores", "SDK", duration(seconds))
+
+
+async def comparisons(bench: Bench) -> None:
+    stub = ExperimentServiceStub(bench.channels["experiment"])
+    base, new = await _two_experiments(bench)
+    one_row = list(data.rows(1))
+
+    async def over_rest(limit: int) -> int:
+        return len(
+            (
+                await bench.rest(
+                    "GET", f"experiment-comparisons?experimentIds={base},{new}&limit={limit}"
+                )
+            )["rows"]
+        )
+
+    async def over_grpc(limit: int) -> int:
+        request = api.CompareExperimentsRequest(experiment_ids=[base, new], limit=limit)
+        return len((await stub.CompareExperiments(request, metadata=bench.metadata)).rows)
+
+    async def by_sdk(limit: int) -> int:
+        return len((await bench.sdk.compare(base, new, limit=limit))["rows"])
+
+    async def after_a_write(compare: Callable[[int], Awaitable[int]], limit: int) -> float:
+        await write_over_rest(bench, new, one_row, 1)
+        seconds, count = await timed(compare(limit))
+        expect(count, limit)
+        return seconds
+
+    for limit in (50, READ_ROWS):
+        for interface, compare in (("REST", over_rest), ("gRPC", over_grpc), ("SDK", by_sdk)):
+            seconds = await median_of(partial(after_a_write, compare, limit), 11)
+            report(
+                f"Compare two experiments of 2,000 rows, {limit:,} cases",
+                interface,
+                duration(seconds),
+            )

@@ -5,11 +5,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 
+import aiohttp
 from aiohttp import web
 
 from bench import data
 from bench.context import Bench, duration, expect, median_of, report, timed
 from bench.datasets import LARGE_ITEMS, filled_dataset, upload
+from evaltrail.sdk import evaluate_async
 from harness.provider import completion, provider
 
 ITEMS = 1000
@@ -50,15 +52,47 @@ async def run_seconds(bench: Bench, dataset: str, base_url: str) -> float:
     return seconds
 
 
+async def evaluate_seconds(bench: Bench, dataset: str, base_url: str) -> float:
+    async def task(question: str) -> object:
+        request = {"messages": [{"role": "user", "content": question}]}
+        async with http.post(f"{base_url}/chat/completions", json=request) as response:
+            return (await response.json())["choices"][0]["message"]["content"]
+
+    async def exact_match(output: str, expected: str) -> bool:
+        return output == expected
+
+    async with aiohttp.ClientSession() as http:
+        seconds, result = await timed(
+            evaluate_async(
+                dataset,
+                task,
+                [exact_match],
+                concurrency=CONCURRENCY,
+                quiet=True,
+                url=bench.stack.url,
+                api_key=bench.stack.admin_key,
+            )
+        )
+    expect(
+        [(s["count"], s["average"]) for s in result.summary["scores"]] if result.summary else None,
+        [(ITEMS, 1)],
+    )
+    return seconds
+
+
 async def runs(bench: Bench) -> None:
     dataset = await filled_dataset(bench, ITEMS)
     for latency, kind in ((0, "an instant"), (0.2, "a 200 ms")):
-        with model(latency) as base_url:
-            rate = ITEMS / await median_of(partial(run_seconds, bench, dataset, base_url), 3)
-        ideal = f"{rate * latency / CONCURRENCY:.0%} of the ideal" if latency else ""
-        report(
-            f"Run 1,000 items, {kind} model, concurrency 64", "REST", f"{rate:,.0f} items/s", ideal
-        )
+        for interface, run in (("REST", run_seconds), ("SDK", evaluate_seconds)):
+            with model(latency) as base_url:
+                rate = ITEMS / await median_of(partial(run, bench, dataset, base_url), 3)
+            ideal = f"{rate * latency / CONCURRENCY:.0%} of the ideal" if latency else ""
+            report(
+                f"Run 1,000 items, {kind} model, concurrency 64",
+                interface,
+                f"{rate:,.0f} items/s",
+                ideal,
+            )
 
 
 async def under_load(bench: Bench) -> None:

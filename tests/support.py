@@ -6,6 +6,7 @@ import json
 import subprocess
 import uuid
 from contextlib import contextmanager
+from pathlib import Path
 
 import asyncpg
 import grpc
@@ -15,6 +16,8 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 from evaltrail.cli.local.ports import free_ports
 from harness.provider import completion, provider
 from harness.stack import EVALTRAIL, eventually
+
+ROOT = Path(__file__).parents[1]
 
 
 class Api:

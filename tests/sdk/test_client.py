@@ -1,4 +1,5 @@
 import inspect
+import re
 import subprocess
 import sys
 from typing import is_typeddict
@@ -7,6 +8,7 @@ import pytest
 
 from evaltrail.api.v1 import common_pb2, dataset_pb2, experiment_pb2
 from evaltrail.sdk import AsyncClient, Client, EvaltrailError, git, types
+from tests.support import ROOT
 
 
 def test_the_client_goes_from_a_file_to_a_gate(tmp_path):
@@ -99,3 +101,9 @@ def test_a_detached_checkout_gets_its_real_branch(repository, monkeypatch, varia
 
 def test_outside_a_repository_there_is_no_git_state():
     assert git.repo_info() is None
+
+
+def test_the_docs_examples_run():
+    examples = re.findall(r"```python\n(.*?)```", (ROOT / "docs/sdk.md").read_text(), re.DOTALL)
+    printed = subprocess.check_output([sys.executable, "-c", "".join(examples)], text=True)
+    assert "correct improved by 95.0 points" in printed

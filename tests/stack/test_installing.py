@@ -2,11 +2,9 @@ import re
 import subprocess
 import sys
 import sysconfig
-from pathlib import Path
 
 from harness.stack import clean_environment
-
-ROOT = Path(__file__).parents[2]
+from tests.support import ROOT
 
 
 def test_the_wheel_runs_the_demo_outside_the_checkout(tmp_path):
