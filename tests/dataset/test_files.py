@@ -78,6 +78,42 @@ def test_a_file_as_people_save_it_gives_the_clean_files_items(content):
     assert pairs(content) == CLEAN
 
 
+@pytest.mark.parametrize(
+    ("encoding", "text"),
+    [
+        ("cp1252", "It costs 5 €"),
+        ("cp1252", "Perché è così? Qual è la città?"),
+        ("cp1252", "naïve résumé"),
+        ("cp932", "注文はどこですか"),
+        ("cp850", "Größe ändern"),
+        ("cp1251", "Где мой заказ?"),
+        ("gbk", "我的订单在哪里"),
+    ],
+)
+def test_a_short_legacy_file_is_read_right_or_refused_and_never_garbled(encoding, text):
+    content = f"input,expected_output\n{text},ok\n".encode(encoding)
+    assert pairs(content, encoding=encoding) == [(text, "ok")]
+    try:
+        outcome = pairs(content)
+    except Invalid as refusal:
+        outcome = refusal.reason
+    assert outcome in ([(text, "ok")], "UNCLEAR_ENCODING")
+
+
+def test_a_markdown_table_is_read_without_its_rule_and_padding():
+    assert pairs("| input | expected_output |\n|---|:---:|\n| a     | b |\n") == [("a", "b")]
+
+
+def test_where_quoting_is_rare_a_sentence_may_start_with_a_quote():
+    assert pairs('input\n"Quoted" start\n') == [('"Quoted" start', None)]
+    assert pairs('input\texpected_output\n"Quoted" start\tb\n') == [('"Quoted" start', "b")]
+
+
+def test_tags_are_read_as_pandas_writes_a_list():
+    ((item,), _) = read("input,tags\na,\"['x', 'y, z']\"\n")
+    assert item.tags.values == ["x", "y, z"]
+
+
 def test_the_report_says_how_the_file_was_read():
     _, report = read("A title\ninput;expected_output\nhi;hello\n")
     assert (report.format, report.delimiter, report.header_line) == ("csv", ";", 2)
@@ -183,6 +219,13 @@ def test_without_a_header_columns_are_numbered():
         ('{"a":[{"input":1}],"b":[{"input":2}]}', {}, "several arrays"),
         (b"\x89PNG\r\n\x1a\n" + bytes(500), {}, "does not look like text"),
         (b"input\n\xff\n", {"encoding": "utf-8"}, "not utf-8 text"),
+        (FRENCH.encode() + b"it\x92s,x\n", {}, "line 4: the file is UTF-8, but"),
+        ('{"input":{"0":"a","1":"b"},"tags":{"0":"x","1":"y"}}', {}, 'orient="records"'),
+        (
+            '{"input":NaN}\n{"input":"\\ud83d"}\n',
+            {"file_name": "a.jsonl"},
+            "line 1.*cannot hold NaN",
+        ),
         ("input\na\n", {"encoding": "zlib"}, "not a known text encoding"),
     ],
 )

@@ -33,7 +33,7 @@ def test_10000_rows_make_one_version(api):
 
 def test_rows_that_match_items_need_a_mode(api, dataset):
     message = refused(api.upload(dataset, EDITED), 409)
-    assert all(word in message for word in ("3 rows", "upsert", "sync", "append"))
+    assert all(word in message for word in ("for 3 rows", "upsert", "sync", "append"))
     assert counts(api.upload(dataset, "input\nnew\n")) == (2, 1, 1, 0, 0, 0)
 
 

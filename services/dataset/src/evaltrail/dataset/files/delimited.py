@@ -17,6 +17,7 @@ DELIMITERS = (",", "\t", ";", "|")
 _NO_DELIMITER = "\ud800"
 _SAMPLE_LINES = 500
 _REREAD_CHARACTERS_MAX = 64 * MEGABYTE
+_MARKDOWN_RULE = re.compile(r"\|?(?: *:?-{3,}:? *\|)+(?: *:?-{3,}:?)?\s*")
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?\s*')
 
 csv.field_size_limit(RECORD_BYTES_MAX)
@@ -35,9 +36,20 @@ def read_delimited(
         sample[0], delimiter = "\n", delimiter or hint[1]
     candidates = [_checked(delimiter)] if delimiter else DELIMITERS
     dialect = _choose(sample, candidates, score if has_header else lambda _names: 0)
-    table = read_grid("csv", _lines(sample, text, dialect), score, has_header)
+    lines = _lines(sample, text, dialect)
+    if dialect.delimiter == "|" and any(map(_MARKDOWN_RULE.fullmatch, sample)):
+        lines = _without_markdown(lines)
+    table = read_grid("csv", lines, score, has_header)
     table.delimiter = None if dialect.delimiter == _NO_DELIMITER else dialect.delimiter
     return table
+
+
+def _without_markdown(lines: Iterable[Line | BadRow]) -> Iterator[Line | BadRow]:
+    for line in lines:
+        if isinstance(line, BadRow):
+            yield line
+        elif not _MARKDOWN_RULE.fullmatch("|".join(line[1])):
+            yield line[0], [cell.strip() for cell in line[1]]
 
 
 def _checked(delimiter: str) -> str:
@@ -97,10 +109,20 @@ def _lines(sample: list[str], rest: Iterable[str], dialect: _Dialect) -> Iterato
             return
         except csv.Error as error:
             problem = _explain(str(error))
+            # Such files are often written with no quoting, and a sentence may start with a quote.
+            is_plain = (
+                len(taken) == 1
+                and "expected after" in str(error)
+                and dialect.delimiter in ("\t", _NO_DELIMITER)
+            )
         reread += sum(map(len, taken[1:]))
         if reread > _REREAD_CHARACTERS_MAX:
             raise Invalid(f"line {number}: {problem}; there are too many such rows to go on")
-        yield BadRow(number, problem)
+        yield (
+            (number, taken[0].rstrip("\r\n").split(dialect.delimiter))
+            if is_plain
+            else BadRow(number, problem)
+        )
         again.extendleft(reversed(taken[1:]))
         number += 1
         taken.clear()

@@ -93,7 +93,7 @@ def _rows(
                 yield BadRow(
                     number,
                     f"the row has {len(cells)} cells for {width} columns;"
-                    " put quotes around text that holds the delimiter",
+                    " name the others, or quote text that holds the delimiter",
                 )
                 continue
             cells = (cells + [""] * width)[:width]

@@ -1,6 +1,7 @@
 """JSON Lines, an array of objects, or an object that holds one such array."""
 
 import io
+import re
 from collections.abc import Iterator
 from itertools import islice
 
@@ -13,6 +14,7 @@ from evaltrail.dataset.files.rows import BadRow, HeaderScore, Lines, Row, Table
 
 _decode_object = msgspec.json.Decoder(dict[str, Raw]).decode
 _decode_array = msgspec.json.Decoder(list[Raw]).decode
+_NOT_JSON = re.compile(r"[:\[,] ?(?:NaN|-?Infinity)|\\ud[89ab]..(?!\\ud)")
 _PROBED_LINES = 20
 
 
@@ -30,10 +32,10 @@ def read_json(lines: Lines, score: HeaderScore) -> Table:
 
 
 def _is_json_lines(top: list[str]) -> bool:
-    """Whether there are several lines, with whole objects among them and no array around them."""
+    """Whether there are several lines, with objects of one line among them and no array around them."""
     if len(top) == 1 or top[0].lstrip()[0] == "[" or top[-1].lstrip()[0] == "]":
         return False
-    whole = [not isinstance(_row(0, line), BadRow) for line in top]
+    whole = [line.strip()[0] + line.strip()[-1] == "{}" for line in top]
     return whole[0] or (sum(whole) * 2 >= len(top) and top[0].strip() != "{")
 
 
@@ -43,10 +45,17 @@ def _row(line: int, written: str | Raw) -> Row | BadRow:
     except msgspec.ValidationError:
         return BadRow(line, "the row is not a JSON object")
     except msgspec.DecodeError as error:
-        return BadRow(line, f"the row is not valid JSON: {error}")
+        return BadRow(line, f"the row is not valid JSON: {error}{_hint(written)}")
     except RecursionError:
         return BadRow(line, str(too_deep("the row")))
     return line, tuple(members), list(members.values())
+
+
+def _hint(written: str | Raw) -> str:
+    """For what Python's json module writes, though JSON does not allow it."""
+    if isinstance(written, str) and (found := _NOT_JSON.search(written)):
+        return f". JSON cannot hold {found[0].strip(' :[,')}"
+    return ""
 
 
 def _elements(document: bytes, score: HeaderScore) -> list[Raw]:
@@ -61,6 +70,8 @@ def _elements(document: bytes, score: HeaderScore) -> list[Raw]:
     if not _opens(whole, b"{"):
         raise Invalid("the file holds one JSON value, where objects were expected")
     members = _decode_object(whole)
+    if members and all(_opens(value, b'{"0":') for value in members.values()):
+        raise Invalid('the file has an object for each column; in pandas, use orient="records"')
     arrays = {name: _decode_array(value) for name, value in members.items() if _opens(value, b"[")}
     tables = {name: rows for name, rows in arrays.items() if rows and _opens(rows[0], b"{")}
     if score(list(members)) or not tables:
@@ -71,7 +82,7 @@ def _elements(document: bytes, score: HeaderScore) -> list[Raw]:
 
 
 def _opens(value: Raw, bracket: bytes) -> bool:
-    return memoryview(value)[:1] == bracket
+    return memoryview(value)[: len(bracket)] == bracket
 
 
 def _explain(document: bytes, error: str) -> str:

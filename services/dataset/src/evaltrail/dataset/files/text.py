@@ -1,4 +1,4 @@
-"""Text files: their encoding, and whether they hold JSON or a delimited table."""
+"""Text files: whether they hold JSON or a delimited table."""
 
 import codecs
 import io
@@ -9,25 +9,21 @@ from functools import partial
 from pathlib import PurePath
 from typing import IO, TextIO
 
-import chardet
-
 from evaltrail.api.v1.dataset_pb2 import ImportOptions
 from evaltrail.core.errors import Invalid
-from evaltrail.core.limits import FILE_BYTES_MAX
 from evaltrail.dataset.files.delimited import read_delimited
+from evaltrail.dataset.files.encodings import encoding_of
 from evaltrail.dataset.files.json_rows import read_json
 from evaltrail.dataset.files.rows import HeaderScore, Lines, Table
 
 _DELIMITED_ENDINGS = {".csv", ".tsv", ".tab"}
 _JSON_ENDINGS = {".json", ".jsonl", ".ndjson"}
-# Ordinary ASCII text can pass for these.
-_LOOKALIKE_ENCODINGS = ("utf-7", "hz")
 _FENCE = re.compile(r"```\w*\s*")
 
 
 @contextmanager
 def open_text(file: IO[bytes], options: ImportOptions, score: HeaderScore) -> Iterator[Table]:
-    encoding = options.encoding or _detect_encoding(file)
+    encoding = options.encoding or encoding_of(file.read())
     try:
         # Those who name UTF-8 mean it with or without a byte-order mark.
         codec = "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
@@ -45,18 +41,6 @@ def open_text(file: IO[bytes], options: ImportOptions, score: HeaderScore) -> It
             yield table
     except UnicodeError as error:
         raise Invalid(f'the file is not {encoding} text ({error}); set "encoding"') from None
-
-
-def _detect_encoding(file: IO[bytes]) -> str:
-    detected = chardet.detect(
-        file.read(),
-        max_bytes=FILE_BYTES_MAX,
-        prefer_superset=False,
-        exclude_encodings=_LOOKALIKE_ENCODINGS,
-    )
-    if detected["encoding"] is None:
-        raise Invalid('the file does not look like text; if it is, set "encoding"')
-    return detected["encoding"]
 
 
 def _unfenced(text: TextIO) -> Iterator[str]:

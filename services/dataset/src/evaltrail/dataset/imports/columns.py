@@ -23,6 +23,8 @@ INPUT, EXPECTED, METADATA, TAGS, ID, SKIP = (
 )
 TRACE, SPAN = "sourceTraceId", "sourceSpanId"
 FIELDS = (INPUT, EXPECTED, METADATA, TAGS, ID, SKIP, TRACE, SPAN, STATUS_COLUMN)
+# How pandas writes a list into a cell.
+_PYTHON_LIST = re.compile(r"\[(?:'[^'\\]*',? ?)+\]")
 _LISTED_COLUMNS_MAX = 30
 _decode_tags = msgspec.json.Decoder(list[str | int] | str | None).decode
 
@@ -170,6 +172,10 @@ def _tags(column: str, cell: Cell) -> list[str]:
         tags = cell if isinstance(cell, str) else _decode_tags(cell)
     except msgspec.ValidationError:
         raise Invalid(f'"{column}" must be text, or an array of text') from None
+    if isinstance(tags, str) and (listed := _PYTHON_LIST.fullmatch(tags)):
+        return re.findall("'([^']*)'", listed[0])
     if isinstance(tags, str):
+        if tags.startswith(("['", '["')):
+            raise Invalid(f'"{column}" looks like a list, but is not a JSON array')
         return [tag.strip() for tag in re.split("[,;]", tags) if tag.strip()]
     return [str(tag) for tag in tags or ()]

@@ -87,8 +87,8 @@ class Matcher:
             done += len(records)
         if self._matched and not self._mode:
             raise Conflict(
-                f"{counted(len(self._matched), 'row')} of this file match items that the dataset"
-                ' already has. Choose a mode: "upsert" replaces them, "sync" also archives the'
+                f"the dataset already has items for {counted(len(self._matched), 'row')} of this"
+                ' file. Choose a mode: "upsert" replaces them, "sync" also archives the'
                 ' items that the file lacks, and "append" adds every row again',
                 reason="IMPORT_MODE_NEEDED",
                 matched=len(self._matched),
