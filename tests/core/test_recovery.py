@@ -6,7 +6,7 @@ import pytest
 from evaltrail.core.errors import Damaged, Fatal
 from evaltrail.core.log.streams import Entity
 from evaltrail.core.outages import OUTAGES
-from evaltrail.events.v1.envelope_pb2 import Envelope
+from evaltrail.events.v1.envelope_pb2 import ChunkRef, Envelope
 
 TABLES = ("notes", "entities", "envelopes", "audit_events", "follower")
 
@@ -92,3 +92,11 @@ async def test_a_rebuild_mends_tables_that_were_changed_by_hand(notes, db):
     await db.execute("UPDATE notes SET text = 'false'")
     assert await notes.rebuild() == []
     assert await notes.read() == ["true"]
+
+
+async def test_content_that_is_not_what_its_digest_says_is_damage(notes):
+    await notes.write("true")
+    await notes.write("false")
+    named = Envelope.FromString((await notes.store.journal.get(1)).data).records[0]
+    with pytest.raises(Damaged, match="altered"):
+        await notes.store.content.read_one([ChunkRef(digest=named.digest, sequences=[2])])

@@ -39,6 +39,7 @@ JUDGE_FAILED = {"input": 19, "scoreDetails": {"s": {"error": "no reply"}}}
         (rows([0] * 2 + [1] * 18), {"min": {"s": 0.91}}, ("failed", ["s: min"])),
         (rows([0] * 2 + [1] * 18), {"maxDrop": {"s": 0.05}}, ("failed", ["s: max drop"])),
         (rows(GOOD), {"min": {"typo": 0}}, ("undecided", ["typo: min"])),
+        (rows(GOOD), {"maxDrop": {"s": 5}}, ("undecided", ["s: max drop"])),
         (rows(GOOD[:18]), {}, ("passed", [])),
         (rows(GOOD[:17]), {}, ("undecided", ["paired cases"])),
         (rows(GOOD, expected="changed"), {}, ("undecided", ["paired cases"])),

@@ -86,10 +86,41 @@ def test_cases_whose_expected_output_changed_are_left_out(api):
     assert pick(score, "pairs", "changedCases", "verdict") == (0, 9, "inconclusive")
 
 
-def test_a_score_that_only_the_base_has_is_shown_as_missing(api):
-    gone, new = compared(api, scored([1], "gone"), scored([1], "new"))["scores"]
-    assert pick(gone, "average", "count", "skipped", "baseAverage") == (None, 0, 1, 1)
-    assert "baseAverage" not in new
+def test_a_score_that_only_the_base_has_is_named_apart(api):
+    summary = compared(api, scored([1], "gone"), scored([1], "new"))
+    (new,) = summary["scores"]
+    assert (summary["missingScores"], new["name"], "baseAverage" in new) == (["gone"], "new", False)
+
+
+def test_a_direction_that_only_the_base_states_still_holds(api):
+    base = api.experiment(scored([0] * 9), lowerIsBetter=["s"])
+    new = api.experiment(scored([1] * 9))
+    assert api.summary(new)["scores"][0]["verdict"] == "regressed"
+    assert (
+        api.get("experiment-comparisons", experimentIds=[base, new], filter="regressed")["total"]
+        == 9
+    )
+    assert api.post(f"experiments/{new}:gate", baseExperimentId=base)["outcome"] == "failed"
+
+
+def test_an_empty_error_beside_an_output_is_none(api):
+    rows = [
+        {"output": 1, "error": ""},
+        {"error": False},
+        {"error": ""},
+        {"output": 1, "error": "x"},
+    ]
+    experiment = api.experiment(rows)
+    assert (
+        api.summary(experiment)["errorCount"]
+        == api.get(f"experiments/{experiment}")["errorCount"]
+        == 2
+    )
+
+
+def test_an_end_before_its_start_is_no_duration(api):
+    rows = [{"metrics": {"start": 5, "end": end}} for end in (0, 7)]
+    assert pick(api.summary(api.experiment(rows))["metrics"][0], "average", "count") == (2, 1)
 
 
 def test_start_and_end_yield_a_duration_for_which_lower_is_better(api):

@@ -79,6 +79,14 @@ def test_a_body_past_the_limit_once_decompressed_is_refused(api):
     )
 
 
+@pytest.mark.parametrize(("count", "limit"), [(250_001, "250,000"), (20_000_000, "2,000,000")])
+def test_a_flood_of_tiny_rows_is_refused(api, count, limit):
+    body = b'{"rows":[' + b"{}," * (count - 1) + b"{}]}"
+    assert limit in refused(
+        api.http.post(f"experiments/{api.experiment()}/rows", content=body), 413
+    )
+
+
 def test_a_request_id_reaches_the_reply_the_log_and_the_audit_trail(api, stack):
     response = api.http.post("datasets", json={"name": "d"}, headers={"x-request-id": api.key_id})
     assert response.headers["x-request-id"] == api.key_id

@@ -10,7 +10,7 @@ import threading
 import pytest
 from autoevals import ExactMatch, Levenshtein
 
-from evaltrail.sdk import Client, Score, evaluate, evaluate_async
+from evaltrail.sdk import Client, EvaltrailError, Score, evaluate, evaluate_async
 from harness.stack import EVALTRAIL, eventually
 from tests.support import numbered_items
 
@@ -219,3 +219,31 @@ evaluate([{"input": n} for n in range(9)], task, [lambda output: 1], name="cut",
     subprocess.run([*EVALTRAIL, "upload"], check=True)
     gate = subprocess.run([*EVALTRAIL, "gate", "cut", "--no-base"], capture_output=True, text=True)
     assert (gate.returncode, "has 3 of its 9 rows" in gate.stdout) == (2, True)
+
+
+def test_a_name_that_the_server_refuses_is_raised_before_any_task_runs():
+    calls = []
+    with pytest.raises(EvaltrailError, match="256 characters"):
+        evaluate(CASES, calls.append, name="x" * 300)
+    assert calls == []
+
+
+def test_a_base_that_does_not_exist_costs_no_results(capsys):
+    assert evaluate(CASES, str.upper, base="nope").summary["rowCount"] == 10
+    assert 'no experiment "nope"' in capsys.readouterr().err
+
+
+def test_one_refused_file_does_not_hold_up_the_others(api):
+    for name in ("x" * 300, "fine"):
+        evaluate(CASES, str.upper, name=name, api_key="wrong")
+    done = subprocess.run([*EVALTRAIL, "upload"], capture_output=True, text=True)
+    assert (done.returncode, ".jsonl: " in done.stderr) == (1, True)
+    assert [each["name"] for each in api.get("experiments")["experiments"]] == ["fine"]
+
+
+def test_the_gate_does_not_take_an_earlier_experiment_for_its_numbered_successor():
+    first, _ = (evaluate(CASES, task, [exact], name="same") for task in (str.upper, str.lower))
+    with Client() as client:
+        with pytest.raises(EvaltrailError, match="same-2"):
+            client.gate("same", no_base=True)
+        assert client.gate(first.experiment_id, no_base=True)["outcome"] == "passed"

@@ -230,6 +230,7 @@ class AsyncClient:
         """The base comes by default from the pull request's target branch, else from main."""
         if not (base or base_branch or no_base):
             base_branch = target_branch()
+        await self._require_newest_of_its_name(experiment)
         decided = await self.rest.post(
             f"{await self.route_of('experiment', experiment)}:gate",
             baseExperimentId=base and await self.id_of("experiment", base),
@@ -239,6 +240,21 @@ class AsyncClient:
             maxDrop=max_drops,
         )
         return cast(types.GateResponse, decided)
+
+    async def _require_newest_of_its_name(self, name: str) -> None:
+        """A second `evaluate` under one name gets a number, and the first must not pass for it."""
+        if is_id("experiment", name):
+            return
+        first = await self.experiment(name)
+        numbered = await self.rest.get(
+            "experiments", name=f"{name}-2", projectId=first["projectId"]
+        )
+        if any(later["createdAt"] > first["createdAt"] for later in numbered["experiments"]):
+            raise EvaltrailError(
+                f'"{name}" was taken when a later experiment asked for it, and became "{name}-2";'
+                f" give that name, or this one's id: {first['id']}",
+                "AMBIGUOUS_NAME",
+            )
 
     async def watch_run(self, run_id: str) -> AsyncIterator[Any]:
         """The run, again and again until it has ended."""

@@ -29,6 +29,7 @@ from evaltrail.sdk.transport import RETRY_SECONDS_DEFAULT, EvaltrailError, Unrea
 from evaltrail.sdk.types import Row, Summary
 
 _UPLOAD_INTERVAL_SECONDS = 0.5
+_CHECK_SECONDS_MAX = 1
 _ANSWER_SECONDS_MAX = 30
 
 P = ParamSpec("P")
@@ -115,6 +116,8 @@ async def evaluate_async(
                 base,
             )
         )
+        if isinstance(client, AsyncClient):
+            await _check_settings(upload, client)
         work = runner.run(cases, repetitions, concurrency, upload, quiet)
         waiting_in = await _run_and_upload(work, upload, client, retry_seconds)
         evaluation = runner.result(upload.heading.experiment_id, waiting_in)
@@ -143,6 +146,18 @@ async def _read_dataset(
     id_ = await client.id_of("dataset", dataset)
     number = (await client.rest.get(f"datasets/{id_}/items", version=version, limit=1))["version"]
     return await client.items(id_, version=number), {"datasetId": id_, "datasetVersion": number}
+
+
+async def _check_settings(upload: Upload, client: AsyncClient) -> None:
+    """If the server is at hand and refuses the experiment, say so before a task costs money."""
+    try:
+        async with asyncio.timeout(_CHECK_SECONDS_MAX):
+            await upload.send(client)
+    except TimeoutError:
+        pass
+    except EvaltrailError as error:
+        if error.code in ("INVALID_REQUEST", "TOO_LARGE", "PROJECT_NOT_FOUND"):
+            raise
 
 
 class _Runner:
@@ -254,6 +269,10 @@ async def _report(client: AsyncClient, evaluation: Evaluation, quiet: bool) -> N
     evaluation.name = (await client.experiment(id_))["name"]
     evaluation.summary = summary = await client.summary(id_)
     evaluation.url = client.link_to(summary)
+    # The server may have refused a row, which then counts as an error there.
+    stored = {score["name"]: score["average"] for score in summary["scores"]}
+    evaluation.averages = {name: stored.get(name) for name in evaluation.averages}
+    evaluation.error_count = max(evaluation.error_count, summary["errorCount"])
     if not quiet:
         # The last experiment may be of other cases, and is then no comparison.
         is_paired = any(

@@ -1,6 +1,8 @@
 """Sending an experiment's rows, and keeping them on disk when the server will not take them."""
 
+import contextlib
 import os
+import sys
 import uuid
 from collections import deque
 from collections.abc import Iterator
@@ -11,6 +13,7 @@ import msgspec
 import platformdirs
 
 from evaltrail.sdk.client import AsyncClient, in_batches
+from evaltrail.sdk.report import printable
 from evaltrail.sdk.transport import EvaltrailError, encode
 
 _ROW_REFUSALS = ("INVALID_REQUEST", "TOO_LARGE")
@@ -67,7 +70,7 @@ class Upload:
         if heading.experiment_id is None:
             body = {**heading.experiment, "projectId": await client.project_id()}
             if heading.base:
-                body["baseExperimentId"] = await client.id_of("experiment", heading.base)
+                body["baseExperimentId"] = await _base_id(client, heading.base)
             created = await client.rest.request(
                 "POST", "experiments", body=body, idempotency_key=heading.idempotency_key
             )
@@ -78,6 +81,17 @@ class Upload:
             for _ in batch:
                 self.waiting.popleft()
         return heading.experiment_id
+
+
+async def _base_id(client: AsyncClient, base: str) -> str | None:
+    """Results are worth more than the base that they name."""
+    try:
+        return (await client.experiment(base))["id"]
+    except EvaltrailError as error:
+        if error.code != "EXPERIMENT_NOT_FOUND":
+            raise
+        print(f"Evaltrail: {printable(error)}, so the default base is used.", file=sys.stderr)
+        return None
 
 
 async def _write(client: AsyncClient, experiment_id: str, rows: list[bytes]) -> None:
@@ -105,6 +119,6 @@ async def _write(client: AsyncClient, experiment_id: str, rows: list[bytes]) -> 
 def waiting_files(url: str) -> Iterator[Path]:
     """Those meant for this server, or for whichever one came."""
     for file in sorted(outbox().glob("*.jsonl"), key=os.path.getmtime):
-        with file.open("rb") as opened:
+        with file.open("rb") as opened, contextlib.suppress(msgspec.DecodeError):
             if msgspec.json.decode(opened.readline(), type=Heading).url in (None, url):
                 yield file

@@ -60,7 +60,7 @@ def in_words(score: Any) -> str:
         else ""
     )
     if not pairs:
-        return f"{name} cannot be compared: no case has this score on both sides.{note}"
+        return f"{name} cannot be compared: no input has this score on both sides.{note}"
     p_value = "p < 0.001" if score["pValue"] < 0.001 else f"p = {score['pValue']:.3f}"
     evidence = (
         f"of {counted(pairs, 'case')}, {score['improvements']:,} got better"
@@ -92,12 +92,14 @@ def print_summary(summary: Any, name: str, base_name: str | None = None) -> None
         )
     for kind in ("scores", "metrics"):
         for measure in summary[kind]:
-            if has_base or measure["count"] or measure["errors"]:  # Else only a base has it.
-                table.add_row(*_cells(measure, is_score=kind == "scores", has_base=has_base))
+            table.add_row(*_cells(measure, is_score=kind == "scores", has_base=has_base))
     verdicts = [
         Text(printable(in_words(score)), _VERDICT_STYLES[score["verdict"]])
         for score in (summary["scores"] if has_base else ())
     ]
+    if has_base and summary["missingScores"]:
+        missing = f"Only the base has: {', '.join(summary['missingScores'])}"
+        verdicts.append(Text(printable(missing), _VERDICT_STYLES["inconclusive"]))
     tally = f"{counted(summary['rowCount'], 'row')}, {counted(summary['errorCount'], 'error')}"
     show(Group(*verdicts, table, Text(f"{printable(name)}: {tally}")))
 

@@ -160,6 +160,7 @@ class Summary(TypedDict):
     errorCount: int
     scores: list[Measure]
     metrics: list[Measure]
+    missingScores: list[str]
 
 
 class Case(TypedDict):

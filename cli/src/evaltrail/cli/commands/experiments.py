@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from evaltrail.cli.commands.options import client_command, command_on, limit_option, pairs
+from evaltrail.cli.commands.options import Failure, client_command, command_on, limit_option, pairs
 from evaltrail.cli.output import (
     brief,
     print_json,
@@ -18,7 +18,7 @@ from evaltrail.cli.output import (
 )
 from evaltrail.sdk.client import AsyncClient
 from evaltrail.sdk.report import average_of, change_of, counted, number, print_summary
-from evaltrail.sdk.transport import path_of
+from evaltrail.sdk.transport import EvaltrailError, Unreachable, path_of
 
 experiment_argument = click.argument("experiment")
 on_experiment = command_on("experiment")
@@ -215,26 +215,29 @@ async def undelete(client: AsyncClient, experiment_id: str, as_json: bool) -> No
 
 @click.command()
 @click.argument("files", nargs=-1, type=click.Path(exists=True, dir_okay=False, path_type=Path))
-@click.option("--no-base", is_flag=True, help="Drop the base that they name, if it does not exist.")
 @client_command
-async def upload(
-    client: AsyncClient, files: tuple[Path, ...], no_base: bool, as_json: bool
-) -> None:
+async def upload(client: AsyncClient, files: tuple[Path, ...], as_json: bool) -> None:
     """Send the results that `evaluate` left on disk. Default: all that wait for this server."""
     from evaltrail.sdk.outbox import Upload, outbox, waiting_files
 
-    sent = []
+    sent, refused = [], []
     for file in files or list(waiting_files(client.rest.url)):
-        waiting = Upload.load(file)
-        if no_base:
-            waiting.heading.base = None
-        sent.append(await waiting.send(client.in_project(waiting.heading.project)))
-        file.unlink()
-    others = len(list(outbox().glob("*.jsonl")))
-    note = f" {counted(others, 'other')} in {outbox()} can be sent by name." if others else ""
+        try:
+            waiting = Upload.load(file)
+            sent.append(await waiting.send(client.in_project(waiting.heading.project)))
+        except Unreachable:
+            raise
+        except EvaltrailError as error:
+            refused.append(f"{file}: {error}")
+        else:
+            file.unlink()
+    left = len(list(outbox().glob("*.jsonl")))
+    note = f" Still in {outbox()}: {counted(left, 'file')}." if left else ""
     print_result(
         {"experimentIds": sent}, as_json, f"Uploaded {counted(len(sent), 'experiment')}.{note}"
     )
+    if refused:
+        raise Failure("; ".join(refused))
 
 
 COMMANDS = [experiments, experiment, compare, upload]

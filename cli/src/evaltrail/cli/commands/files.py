@@ -17,6 +17,7 @@ from evaltrail.sdk.transport import EvaltrailError
 _SHOWN_ERRORS = 20
 _FORMATS = ("jsonl", "csv", "xlsx")
 _HINTS = {
+    "UNCLEAR_ENCODING": "The option is --encoding",
     "NO_INPUT_COLUMN": "For example: --map COLUMN=input --map OTHER=expectedOutput, or --no-header",
     "IMPORT_MODE_NEEDED": "Add --mode upsert, --mode sync or --mode append",
 }

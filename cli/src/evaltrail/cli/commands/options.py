@@ -82,4 +82,7 @@ def pairs(
     """A callback for an option like --map COLUMN=FIELD, whose left side may hold "=" too."""
     if any("=" not in pair for pair in given):
         raise click.BadParameter(f"write it as {option.metavar}")
-    return {pair.rpartition("=")[0]: pair.rpartition("=")[2] for pair in given}
+    result = {pair.rpartition("=")[0]: pair.rpartition("=")[2] for pair in given}
+    if len(result) < len(set(given)):
+        raise click.BadParameter("one name is given with two values")
+    return result

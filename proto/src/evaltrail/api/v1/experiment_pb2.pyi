@@ -366,7 +366,7 @@ class Row(_message.Message):
     output: _builtins.str
     expected: _builtins.str
     error: _builtins.str
-    """Any value but null marks the row as failed."""
+    """It marks the row as failed, unless it is null, false, or "" beside an output."""
     metadata: _builtins.str
     trace_id: _builtins.str
     span_id: _builtins.str
@@ -694,6 +694,7 @@ class Summary(_message.Message):
     ERROR_COUNT_FIELD_NUMBER: _builtins.int
     SCORES_FIELD_NUMBER: _builtins.int
     METRICS_FIELD_NUMBER: _builtins.int
+    MISSING_SCORES_FIELD_NUMBER: _builtins.int
     experiment_id: _builtins.str
     base_experiment_id: _builtins.str
     row_count: _builtins.int
@@ -702,6 +703,10 @@ class Summary(_message.Message):
     def scores(self) -> _containers.RepeatedCompositeFieldContainer[Global___Measure]: ...
     @_builtins.property
     def metrics(self) -> _containers.RepeatedCompositeFieldContainer[Global___Measure]: ...
+    @_builtins.property
+    def missing_scores(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The scores that the base has, and no row of this experiment."""
+
     def __init__(
         self,
         *,
@@ -711,10 +716,11 @@ class Summary(_message.Message):
         error_count: _builtins.int = ...,
         scores: _abc.Iterable[Global___Measure] | None = ...,
         metrics: _abc.Iterable[Global___Measure] | None = ...,
+        missing_scores: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_base_experiment_id", b"_base_experiment_id", "base_experiment_id", b"base_experiment_id"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_base_experiment_id", b"_base_experiment_id", "base_experiment_id", b"base_experiment_id", "error_count", b"error_count", "experiment_id", b"experiment_id", "metrics", b"metrics", "row_count", b"row_count", "scores", b"scores"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_base_experiment_id", b"_base_experiment_id", "base_experiment_id", b"base_experiment_id", "error_count", b"error_count", "experiment_id", b"experiment_id", "metrics", b"metrics", "missing_scores", b"missing_scores", "row_count", b"row_count", "scores", b"scores"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__base_experiment_id: _TypeAlias = _typing.Literal["base_experiment_id"]  # noqa: Y015
     _WhichOneofArgType__base_experiment_id: _TypeAlias = _typing.Literal["_base_experiment_id", b"_base_experiment_id"]  # noqa: Y015

@@ -8,6 +8,7 @@ MEGABYTE = 1 << 20
 FILE_BYTES_MAX = 256 * MEGABYTE
 REQUEST_BYTES_MAX = 64 * MEGABYTE
 RECORD_BYTES_MAX = 8 * MEGABYTE
+REQUEST_RECORDS_MAX = 250_000
 NESTING_MAX = 100
 NAME_CHARACTERS_MAX = 256
 NOTE_CHARACTERS_MAX = 65_536
@@ -20,6 +21,13 @@ def too_large(what: str, bytes_max: int) -> TooLarge:
 def check_size(what: str, size: int) -> None:
     if size > RECORD_BYTES_MAX:
         raise too_large(what, RECORD_BYTES_MAX)
+
+
+def check_count(field: str, count: int) -> None:
+    if count > REQUEST_RECORDS_MAX:
+        raise TooLarge(
+            f'"{field}" has more than the limit of {REQUEST_RECORDS_MAX:,} for one request'
+        )
 
 
 def check_text(field: str, text: str, characters_max: int = NOTE_CHARACTERS_MAX) -> None:

@@ -1,5 +1,6 @@
 """What users wrote: records, gathered into salted chunks that the journal names by digest."""
 
+import asyncio
 import os
 import tempfile
 import weakref
@@ -90,16 +91,28 @@ class Content(Stream):
             written.append(ChunkRef(digest=sha256(chunk).digest(), sequences=sequences))
         return written
 
-    async def read(self, chunks: Iterable[ChunkRef]) -> AsyncIterator[Sequence[bytes]]:
-        for chunk in chunks:
-            data = b"".join([await self._part(sequence) for sequence in chunk.sequences])
-            if sha256(data).digest() != chunk.digest:
-                raise Damaged(f"message {chunk.sequences[0]} of {self.name} has been altered")
-            yield records_in(data)
+    async def read(self, chunks: Sequence[ChunkRef]) -> AsyncIterator[Sequence[bytes]]:
+        """Each chunk is fetched while the caller works on the one before."""
+        fetches = (asyncio.create_task(self._chunk(chunk)) for chunk in chunks)
+        ahead = next(fetches, None)
+        try:
+            while ahead:
+                records = await ahead
+                ahead = next(fetches, None)
+                yield records
+        finally:
+            if ahead:
+                ahead.cancel()
 
-    async def read_one(self, chunks: Iterable[ChunkRef]) -> bytes:
+    async def _chunk(self, chunk: ChunkRef) -> Sequence[bytes]:
+        data = b"".join([await self._part(sequence) for sequence in chunk.sequences])
+        if sha256(data).digest() != chunk.digest:
+            raise Damaged(f"message {chunk.sequences[0]} of {self.name} has been altered")
+        return records_in(data)
+
+    async def read_one(self, chunks: Sequence[ChunkRef]) -> bytes:
         """The only record, or no bytes if there is none."""
-        return b"".join([records[0] async for records in self.read(chunks)])
+        return (await self._chunk(chunks[0]))[0] if chunks else b""
 
     async def _part(self, sequence: int) -> bytes:
         if stored := await self.get(sequence):

@@ -8,6 +8,7 @@ from asyncpg import Record
 from evaltrail.api.v1 import dataset_pb2 as api
 from evaltrail.core.errors import Invalid, NotFound, Refusal
 from evaltrail.core.exports.files import export
+from evaltrail.core.limits import check_count
 from evaltrail.core.paging import Int32, Int64, cursor_at, page_size, read_cursor
 from evaltrail.core.rpc.calls import Call
 from evaltrail.core.scanning import BATCH_RECORDS, budgeted, read_page
@@ -33,6 +34,7 @@ class ItemService:
         self, call: Call, request: api.WriteItemsRequest
     ) -> api.WriteItemsResponse:
         dataset = await find_dataset(self._store, call, request.dataset_id)
+        check_count("items", len(request.items))
         items = list(request.items)
         named = {item.id for item in items}
         ids = domain.prepare_writes(items)
@@ -96,6 +98,7 @@ class ItemService:
         response: Callable[..., R],
     ) -> R:
         dataset = await find_dataset(self._store, call, request.dataset_id)
+        check_count("ids", len(request.ids))
         ids = list(dict.fromkeys(request.ids))
 
         async def change(turn: Turn) -> R:

@@ -54,10 +54,15 @@ async def find_experiment(
     raise NotFound.of("experiment", experiment_id)
 
 
-async def find_base(store: Store, call: Call, experiment: Listed, asked: str) -> str | None:
+async def find_base(store: Store, call: Call, experiment: Listed, asked: str) -> Listed | None:
     """The one asked for, else its own, else the last on its branch, else the last of all."""
     base_id = asked or (await store.fetch(SQL["choose_base"], experiment.id))[0][0]
-    return (await find_experiment(store, call, base_id)).id if base_id else None
+    return await find_experiment(store, call, base_id) if base_id else None
+
+
+def lower_is_better(*sides: Listed | Experiment | None) -> set[str]:
+    """What either side of a comparison says, since forgetting it would turn a verdict round."""
+    return {name for side in sides if side is not None for name in side.lower_is_better}
 
 
 async def check_base(store: Store, call: Call, base_id: str, project_id: str) -> None:

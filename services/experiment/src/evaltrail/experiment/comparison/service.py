@@ -1,18 +1,19 @@
 """The RPCs that list cases with their rows."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 
 import numpy as np
+from cachetools import LRUCache
 
 from evaltrail.api.v1 import experiment_pb2 as api
 from evaltrail.core.errors import Invalid, TooLarge
-from evaltrail.core.limits import FILE_BYTES_MAX, too_large
+from evaltrail.core.limits import FILE_BYTES_MAX, MEGABYTE, too_large
 from evaltrail.core.paging import Int64, cursor_at, offset_of, page_size, read_cursor
 from evaltrail.core.rpc.calls import Call
 from evaltrail.core.scanning import PAGE_BYTES_MAX
 from evaltrail.core.store.sql import Db
 from evaltrail.core.store.store import Store
-from evaltrail.experiment.catalog.lookup import find_experiment
+from evaltrail.experiment.catalog.lookup import find_experiment, lower_is_better
 from evaltrail.experiment.catalog.service import read_experiment
 from evaltrail.experiment.comparison.choosing import Choice, compared_cases, flipping_cases
 from evaltrail.experiment.rows.table import row_of
@@ -23,12 +24,24 @@ from evaltrail.experiment.summary.reading import MeasurementReader
 from evaltrail.experiment.summary.summary import summarise
 
 EXPERIMENTS_MAX = 5
+CACHE_BYTES_MAX = 48 * MEGABYTE
+
+_Compared = tuple[Choice, list[api.Summary]]
+
+
+def _bytes_of(compared: _Compared) -> int:
+    choice, summaries = compared
+    arrays = (choice.cases, *(each.of_row for each in choice.numbered))
+    return sum(each.nbytes for each in arrays) + sum(
+        4096 + 4 * each.ByteSize() for each in summaries
+    )
 
 
 class ComparisonService:
     def __init__(self, store: Store, measurements: MeasurementReader) -> None:
         self._store = store
         self._measurements = measurements
+        self._compared = LRUCache[Hashable, _Compared](CACHE_BYTES_MAX, _bytes_of)
 
     async def compare_experiments(
         self, call: Call, request: api.CompareExperimentsRequest
@@ -36,31 +49,59 @@ class ComparisonService:
         ids = [id_.strip() for listed in request.experiment_ids for id_ in listed.split(",")]
         if not 2 <= len(ids) <= EXPERIMENTS_MAX or len(set(ids)) < len(ids):
             raise Invalid(f'"experimentIds" must name 2 to {EXPERIMENTS_MAX} different experiments')
-        lower = [(await find_experiment(self._store, call, id_)).lower_is_better for id_ in ids]
+        listed = [await find_experiment(self._store, call, id_) for id_ in ids]
+        lower = [frozenset(lower_is_better(listed[0], each)) for each in listed]
         size = page_size(request.limit)
         (start,) = read_cursor(request.cursor, tuple[Int64]) or (offset_of(request.page, size),)
         response = api.CompareExperimentsResponse()
         async with self._store.snapshot() as db:
             response.experiments.extend([await read_experiment(db, id_) for id_ in ids])
             measured = {id_: await self._measurements.read(db, id_) for id_ in ids}
-            base, *_ = all_rows = list(measured.values())
-            choice = await computed(
-                len(base), compared_cases, all_rows, lower, request.filter, request.score
-            )
+            choice, summaries = await self._compare(measured, lower, request)
             end = await _add_cases(db, measured, choice, start, size, response.rows.add)
         if request.page and end is not None and end < start + size:
             raise TooLarge(
                 'these rows are too large for a whole page; lower "limit", or use "cursor"'
             )
-        for (id_, rows), names in zip(measured.items(), lower, strict=True):
-            base_id = None if id_ == ids[0] else ids[0]
-            summary = await computed(len(rows), summarise, rows, base if base_id else None, names)
-            summary.MergeFrom(api.Summary(experiment_id=id_, base_experiment_id=base_id))
-            response.summaries.append(summary)
+        response.summaries.extend(summaries)
         response.MergeFrom(
             api.CompareExperimentsResponse(total=len(choice.cases), next_cursor=cursor_at(end))
         )
         return response
+
+    async def _compare(
+        self,
+        measured: Mapping[str, Measurements],
+        lower: list[frozenset[str]],
+        request: api.CompareExperimentsRequest,
+    ) -> _Compared:
+        """Remembered, so that further pages do not work through every row again."""
+        (base_id, base), *_ = measured.items()
+
+        def compare() -> _Compared:
+            summaries = []
+            for (id_, rows), names in zip(measured.items(), lower, strict=True):
+                summaries.append(summarise(rows, None if id_ == base_id else base, names))
+                ids = api.Summary(
+                    experiment_id=id_, base_experiment_id=None if id_ == base_id else base_id
+                )
+                summaries[-1].MergeFrom(ids)
+            return compared_cases(
+                [*measured.values()], lower, request.filter, request.score
+            ), summaries
+
+        key = (
+            *((id_, rows.state) for id_, rows in measured.items()),
+            *lower,
+            request.filter,
+            request.score,
+        )
+        result = self._compared.get(key) or await computed(
+            sum(map(len, measured.values())), compare
+        )
+        if _bytes_of(result) <= CACHE_BYTES_MAX:
+            self._compared[key] = result
+        return result
 
     async def list_flips(self, call: Call, request: api.ListFlipsRequest) -> api.ListFlipsResponse:
         id_ = (await find_experiment(self._store, call, request.experiment_id)).id

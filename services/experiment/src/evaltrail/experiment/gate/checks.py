@@ -59,7 +59,9 @@ def run_checks(
     for name in sorted(request.min):
         yield _bound(name, measures.get(name), request.min[name])
     for name in sorted(request.max_drop):
-        yield _drop(name, measures.get(name), request.max_drop[name])
+        yield _drop(
+            name, measures.get(name), request.max_drop[name], is_score=name in new.rows.scores
+        )
 
 
 def _scores(summary: api.Summary, lacking: dict[str, Mask], noun: str) -> Check:
@@ -140,9 +142,12 @@ def _bound(name: str, measure: api.Measure | None, worst: float) -> Check:
     )
 
 
-def _drop(name: str, measure: api.Measure | None, allowed: float) -> Check:
+def _drop(name: str, measure: api.Measure | None, allowed: float, *, is_score: bool) -> Check:
     if measure is None or not measure.pairs:
         return _evidence(f"{name}: max drop", f'no case has "{name}" on both sides', "")
+    if is_score and allowed >= 1:
+        problem = f"a score cannot drop by more than {allowed:g}; for 5 points, write 0.05"
+        return _evidence(f"{name}: max drop", problem, "")
     drop = measure.paired_diff * (1 if measure.lower_is_better else -1)
     return Check(
         name=f"{name}: max drop",

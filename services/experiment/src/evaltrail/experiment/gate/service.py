@@ -11,7 +11,7 @@ from evaltrail.core.store.commands import Turn, entry
 from evaltrail.core.store.sql import Db
 from evaltrail.core.store.store import Store
 from evaltrail.events.v1 import experiment_pb2 as events
-from evaltrail.experiment.catalog.lookup import check_base, find_experiment
+from evaltrail.experiment.catalog.lookup import check_base, find_experiment, lower_is_better
 from evaltrail.experiment.catalog.service import read_experiment
 from evaltrail.experiment.gate.checks import Side, outcome_of, run_checks, shared_cases
 from evaltrail.experiment.projection import EXPERIMENT
@@ -50,7 +50,11 @@ class GateService:
             new = await self._side(db, listed.id)
             base, choice = await self._choose_base(db, request, new)
         summary = await computed(
-            len(new.rows), summarise, new.rows, base.rows if base else None, listed.lower_is_better
+            len(new.rows),
+            summarise,
+            new.rows,
+            base.rows if base else None,
+            lower_is_better(listed, base.experiment if base else None),
         )
         base_id, base_revision = (base.experiment.id, base.rows.revision) if base else (None, None)
         summary.MergeFrom(api.Summary(experiment_id=listed.id, base_experiment_id=base_id))

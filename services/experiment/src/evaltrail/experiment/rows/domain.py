@@ -7,7 +7,7 @@ from evaltrail.api.v1.experiment_pb2 import Row
 from evaltrail.core import jsontext
 from evaltrail.core.errors import Invalid, Refusal
 from evaltrail.core.ids import IdSeries
-from evaltrail.core.limits import check_name, check_names, check_size
+from evaltrail.core.limits import check_count, check_name, check_names, check_size
 
 MEASURES_MAX = 200
 # Larger ones would overflow when squared for a variance.
@@ -66,6 +66,7 @@ def _check_row(row: Row, names: set[str]) -> None:
 
 def prepare_writes(rows: Sequence[Row]) -> tuple[list[str], list[bytes]]:
     """Check each row, and give an id to those without one. Returns the ids and the records."""
+    check_count("rows", len(rows))
     fresh, names = IdSeries(), set[str]()
     ids, records = [], []
     for index, row in enumerate(rows):
@@ -86,6 +87,12 @@ def prepare_writes(rows: Sequence[Row]) -> tuple[list[str], list[bytes]]:
         ids.append(given_id or row.id)
         records.append(record)
     return ids, records
+
+
+def has_failed(row: Row) -> bool:
+    """Many clients send false or "" for no error. But an exception's text can be empty too."""
+    error = row.error.strip()
+    return error not in ("", "null", "false") and not (error == '""' and row.output)
 
 
 def merge(row: Row, given: Row) -> None:

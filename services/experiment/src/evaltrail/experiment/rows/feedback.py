@@ -9,7 +9,7 @@ from evaltrail.api.v1.common_pb2 import Actor, Strings
 from evaltrail.api.v1.experiment_pb2 import Feedback, Row, ScoreDetail
 from evaltrail.core import jsontext
 from evaltrail.core.errors import Invalid, Refusal
-from evaltrail.core.limits import check_name, check_names, check_size
+from evaltrail.core.limits import check_count, check_name, check_names, check_size
 from evaltrail.events.v1.experiment_pb2 import Review
 from evaltrail.experiment.rows.domain import check_scores
 
@@ -18,6 +18,7 @@ _REVIEWABLE: Final = ("expected", "scores", "score_details", "metadata", "tags",
 
 
 def prepare_feedback(feedback: Sequence[Feedback]) -> None:
+    check_count("feedback", len(feedback))
     names = set[str]()
     for index, each in enumerate(feedback):
         each.source = each.source.upper() or SOURCES[0]

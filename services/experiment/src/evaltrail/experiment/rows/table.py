@@ -12,7 +12,7 @@ from evaltrail.core.store.projection import Change
 from evaltrail.core.store.sql import Db, insert
 from evaltrail.core.times import timestamp
 from evaltrail.events.v1.experiment_pb2 import Review
-from evaltrail.experiment.rows.domain import merge
+from evaltrail.experiment.rows.domain import has_failed, merge
 from evaltrail.experiment.rows.feedback import apply_review, as_row, lay_over, undo_review
 from evaltrail.experiment.sql import SQL
 
@@ -85,7 +85,7 @@ def _values(experiment_id: str, position: int, row: Row, feedback: Row | None) -
         # A row without an input is a case of its own, which pairs by its id.
         jsontext.value_key(input_ or jsontext.encode({"": row.id})),
         jsontext.value_key(expected) if jsontext.is_given(expected) else 0,
-        jsontext.is_given(error),
+        bool(error) and has_failed(row),
         experiment_id,
         row.id,
         _numbers(row.scores),
@@ -121,7 +121,7 @@ class _Rewrite:
 
     async def put_back(self, db: Db, change: Change) -> None:
         added = len(self.rows) - len(self._taken)
-        failed = sum(jsontext.is_given(row.error) for row in self.rows.values() if row.error)
+        failed = sum(has_failed(row) for row in self.rows.values() if row.error)
         failed -= sum(record["failed"] for record in self._taken)
         last = await db.fetchval(
             SQL["add_to_tally"], change.entity_id, added, failed, change.revision

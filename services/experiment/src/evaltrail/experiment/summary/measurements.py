@@ -1,5 +1,6 @@
 """An experiment's numbers, as arrays with one element for each row. No I/O."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 from functools import cached_property, reduce
 
@@ -26,6 +27,8 @@ class Measurements:
     # The rows whose scorer failed, for the scores that have any.
     failed_scores: dict[str, Mask] = field(default_factory=dict)
     revision: int = 0
+    # Differs between any two states of the rows.
+    state: Hashable = None
 
     def __len__(self) -> int:
         return len(self.failed)

@@ -28,27 +28,28 @@ _KEYS = np.dtype(
 _decode_numbers = msgspec.json.Decoder(list[dict[str, float]]).decode
 
 
-def _bytes_of(entry: tuple[object, Measurements]) -> int:
-    _, rows = entry
+def _bytes_of(rows: Measurements) -> int:
     return 4096 + len(rows) * 8 * (5 + len(rows.scores) + len(rows.metrics))
 
 
 class MeasurementReader:
     def __init__(self) -> None:
-        self._cache = LRUCache[str, tuple[object, Measurements]](CACHE_BYTES_MAX, _bytes_of)
+        self._cache = LRUCache[str, Measurements](CACHE_BYTES_MAX, _bytes_of)
 
     async def read(self, db: Db, experiment_id: str) -> Measurements:
         """The caller's snapshot keeps the several reads consistent."""
         state = tuple(await db.fetchrow(SQL["read_tally"], experiment_id) or (0, 0))
-        known = self._cache.get(experiment_id)
-        if known is None or known[0] != state:
-            known = state, await _read(db, experiment_id, *state[:2])
-            if _bytes_of(known) <= CACHE_BYTES_MAX:
-                self._cache[experiment_id] = known
-        return known[1]
+        rows = self._cache.get(experiment_id)
+        if rows is None or rows.state != state:
+            self._cache.pop(experiment_id, None)
+            rows = await _read(db, experiment_id, state)
+            if _bytes_of(rows) <= CACHE_BYTES_MAX:
+                self._cache[experiment_id] = rows
+        return rows
 
 
-async def _read(db: Db, experiment_id: str, count: int, revision: int) -> Measurements:
+async def _read(db: Db, experiment_id: str, state: tuple[Any, ...]) -> Measurements:
+    count, revision, *_ = state
     keys = np.zeros(count, _KEYS)
     scores: dict[str, Values] = {}
     metrics: dict[str, Values] = {}
@@ -79,6 +80,7 @@ async def _read(db: Db, experiment_id: str, count: int, revision: int) -> Measur
         metrics=metrics,
         failed_scores=failed_scores,
         revision=revision,
+        state=state,
     )
 
 
@@ -99,6 +101,7 @@ def _fill(columns: dict[str, Values], text: str, places: NDArray[Any], count: in
 def _derive_duration(metrics: dict[str, Values]) -> None:
     start, end = metrics.pop("start", None), metrics.pop("end", None)
     if start is not None and end is not None:
+        end[end < start] = np.nan  # As when a client sends 0 for an end that never came.
         given = metrics.get("duration")
         metrics["duration"] = (
             end - start if given is None else np.where(np.isnan(given), end - start, given)

@@ -14,7 +14,7 @@ from evaltrail.core.scanning import budgeted, scan
 from evaltrail.core.store.sql import Db
 from evaltrail.core.store.store import Store
 from evaltrail.events.v1.experiment_pb2 import Review
-from evaltrail.experiment.catalog.lookup import find_base, find_experiment
+from evaltrail.experiment.catalog.lookup import find_base, find_experiment, lower_is_better
 from evaltrail.experiment.sql import SQL
 from evaltrail.experiment.summary.computing import computed
 from evaltrail.experiment.summary.explanations import GROUPS_MAX, agreement, break_down
@@ -33,11 +33,15 @@ class SummaryService:
         self, call: Call, request: api.GetSummaryRequest
     ) -> api.GetSummaryResponse:
         experiment = await find_experiment(self._store, call, request.experiment_id)
-        base_id = await find_base(self._store, call, experiment, request.compare_to)
+        listed_base = await find_base(self._store, call, experiment, request.compare_to)
+        base_id, lower = (
+            listed_base.id if listed_base else None,
+            lower_is_better(experiment, listed_base),
+        )
         async with self._store.snapshot() as db:
             new = await self._measurements.read(db, experiment.id)
             base = await self._measurements.read(db, base_id) if base_id else None
-        summary = await computed(len(new), summarise, new, base, experiment.lower_is_better)
+        summary = await computed(len(new), summarise, new, base, lower)
         summary.MergeFrom(api.Summary(experiment_id=experiment.id, base_experiment_id=base_id))
         return api.GetSummaryResponse(summary=summary)
 
@@ -47,7 +51,11 @@ class SummaryService:
         experiment = await find_experiment(self._store, call, request.experiment_id)
         if request.by != "tag" and not request.by.startswith("metadata."):
             raise Invalid('"by" must be "tag", or "metadata." and a key')
-        base_id = await find_base(self._store, call, experiment, request.compare_to)
+        listed_base = await find_base(self._store, call, experiment, request.compare_to)
+        base_id, lower = (
+            listed_base.id if listed_base else None,
+            lower_is_better(experiment, listed_base),
+        )
         async with self._store.snapshot() as db:
             new = await self._measurements.read(db, experiment.id)
             base = await self._measurements.read(db, base_id) if base_id else None
@@ -55,9 +63,7 @@ class SummaryService:
         largest = dict(sorted(groups.items(), key=lambda group: -len(group[1]))[:GROUPS_MAX])
         return api.GetBreakdownResponse(
             base_experiment_id=base_id,
-            groups=await computed(
-                len(new), break_down, new, base, largest, experiment.lower_is_better
-            ),
+            groups=await computed(len(new), break_down, new, base, largest, lower),
             total=len(groups),
         )
 

@@ -40,11 +40,8 @@ def measure_all(
     def measures(
         columns: dict[str, Values], base_columns: dict[str, Values], *, are_scores: bool
     ) -> list[api.Measure]:
-        # A score that the base has and this experiment lacks is shown, since that is news.
-        names = {*columns, *(base_columns if are_scores else ())}
         results = []
-        for name in sorted(names):
-            values = columns[name] if name in columns else np.full(len(new), np.nan)
+        for name, values in sorted(columns.items()):
             measure = _describe(name, values, new, cases, is_score=are_scores)
             measure.lower_is_better = is_lower_better(name, new, lower_is_better)
             if pairing is not None:
@@ -55,6 +52,7 @@ def measure_all(
     return api.Summary(
         row_count=len(new),
         error_count=int(new.failed.sum()),
+        missing_scores=sorted(base.scores.keys() - new.scores.keys()) if base is not None else (),
         scores=measures(new.scores, base.scores if base is not None else {}, are_scores=True),
         metrics=measures(new.metrics, base.metrics if base is not None else {}, are_scores=False),
     )

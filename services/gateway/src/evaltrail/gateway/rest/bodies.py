@@ -9,12 +9,14 @@ from starlette.datastructures import FormData
 from starlette.formparsers import MultiPartException, MultiPartParser
 from starlette.requests import Request
 
-from evaltrail.core.errors import Invalid
+from evaltrail.core.errors import Invalid, TooLarge
 from evaltrail.core.jsontext import too_deep
 from evaltrail.core.limits import FILE_BYTES_MAX, MEGABYTE, REQUEST_BYTES_MAX, too_large
 from evaltrail.gateway.rest.codec import codec_for
 
 _FORM_OVERHEAD_BYTES = MEGABYTE
+# Each takes some hundred bytes once decoded, however few it took in the body.
+_OBJECTS_MAX = 2_000_000
 _FORM_FIELDS_MAX = 100
 
 
@@ -52,6 +54,8 @@ async def read_json(request: Request, descriptor: Any) -> dict[str, Any]:
     """The keyword arguments of the request's message."""
     sent = b"".join([part async for part in _limited(request, "the request", REQUEST_BYTES_MAX)])
     body = _decompressed(sent, request.headers.get("content-encoding", "").lower())
+    if body.count(b"{") > _OBJECTS_MAX:
+        raise TooLarge(f"the request has more objects than the limit of {_OBJECTS_MAX:,}")
     codec = codec_for(descriptor)
     try:
         return codec.read([msgspec.json.decode(body or b"{}", type=codec.struct)])[0]
