@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from evaltrail.sdk.blocking import Client
     from evaltrail.sdk.client import AsyncClient
-    from evaltrail.sdk.evaluation import Evaluation, evaluate, evaluate_async
+    from evaltrail.sdk.evaluation import evaluate, evaluate_async
+    from evaltrail.sdk.runner import Evaluation
     from evaltrail.sdk.scoring import Score
     from evaltrail.sdk.transport import EvaltrailError, Unreachable
 
@@ -24,7 +25,7 @@ __all__ = [
 _MODULES = {
     "AsyncClient": "client",
     "Client": "blocking",
-    "Evaluation": "evaluation",
+    "Evaluation": "runner",
     "EvaltrailError": "transport",
     "Score": "scoring",
     "Unreachable": "transport",

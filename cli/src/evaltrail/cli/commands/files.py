@@ -54,11 +54,17 @@ async def import_(
 ) -> None:
     """Import a file into a dataset, as one version."""
     with progress_bar(in_bytes=True) as bar:
-        task = bar.add_task("Importing", total=file.stat().st_size or None)
-        try:
-            result = await client.import_file(
-                dataset, file, on_progress=lambda sent: bar.update(task, completed=sent), **options
+        size = file.stat().st_size
+        # One byte more keeps the spinner turning while the server works.
+        task = bar.add_task("Uploading", total=size + 1)
+
+        def show(sent: int) -> None:
+            bar.update(
+                task, completed=sent, description="Uploading" if sent < size else "Importing"
             )
+
+        try:
+            result = await client.import_file(dataset, file, on_progress=show, **options)
         except EvaltrailError as error:
             if error.code in _HINTS:
                 raise Failure(f"{error}. {_HINTS[error.code]}") from None

@@ -52,7 +52,7 @@ class Tour:
         click.echo()
         print_summary(summary, new["name"], base["name"])
         click.echo(f"\nSee it again:  evaltrail compare {base['name']} {new['name']}")
-        click.echo(f"Over REST:     {client.link_to(summary)}")
+        click.echo(f"With the key:  {client.link_to(summary)}")
         click.echo("Who did what:  evaltrail audit\n")
 
     async def _import(self, client: AsyncClient) -> str:

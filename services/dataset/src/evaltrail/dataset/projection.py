@@ -105,7 +105,7 @@ async def _add_states(
         )
         for item in items
     ]
-    await insert(db, "items", _COLUMNS, rows)
+    await insert(db, "items", _COLUMNS, rows, len(rows))
     return position
 
 

@@ -10,6 +10,8 @@ from evaltrail.api.v1.common_pb2 import Actor
 from evaltrail.core.errors import Damaged
 from evaltrail.core.store.sql import Db
 
+_LARGE_BATCH_CHUNKS = 8
+
 
 @dataclass(frozen=True, slots=True)
 class Change:
@@ -23,6 +25,17 @@ class Change:
     event: Message
     details: bytes
     batches: AsyncIterator[Sequence[bytes]]
+
+    async def large_batches(self) -> AsyncIterator[Sequence[bytes]]:
+        records, chunks = list[bytes](), 0
+        async for batch in self.batches:
+            records += batch
+            chunks += 1
+            if chunks % _LARGE_BATCH_CHUNKS == 0:
+                yield records
+                records = []
+        if records:
+            yield records
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,7 +1,7 @@
 """A package's named queries and its migrations."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache
 from importlib.resources import files
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -25,8 +25,11 @@ def load_queries(package: str | None) -> dict[str, str]:
     return dict(zip(parts[::2], parts[1::2], strict=True))
 
 
-async def insert(db: Db, table: str, columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
-    if len(rows) > _COPY_ROWS_MIN:
+async def insert(
+    db: Db, table: str, columns: Sequence[str], rows: Iterable[Sequence[Any]], count: int
+) -> None:
+    """Rows that are made as they are asked for let PostgreSQL store some while others are made."""
+    if count > _COPY_ROWS_MIN:
         await db.copy_records_to_table(table, records=rows, columns=columns)
     else:
         await db.executemany(_insertion(table, *columns), rows)

@@ -32,7 +32,7 @@ def read_json(lines: Lines, score: HeaderScore) -> Table:
 
 
 def _is_json_lines(top: list[str]) -> bool:
-    """Whether there are several lines, with objects of one line among them and no array around them."""
+    """Whether there are several lines, mostly whole objects, and no array around them."""
     if len(top) == 1 or top[0].lstrip()[0] == "[" or top[-1].lstrip()[0] == "]":
         return False
     whole = [line.strip()[0] + line.strip()[-1] == "{}" for line in top]

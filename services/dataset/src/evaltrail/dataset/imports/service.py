@@ -31,6 +31,8 @@ async def _first(parts: AsyncIterator[Part]) -> Part:
     async for part in parts:
         check_text("message", part.options.message)
         check_text("fileName", part.options.file_name)
+        if part.options.mode not in api.ImportMode.values():
+            raise Invalid('"mode" must be append, upsert or sync')
         return part
     raise Invalid("the stream has no message")
 

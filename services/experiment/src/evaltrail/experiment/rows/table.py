@@ -130,15 +130,15 @@ class _Rewrite:
             *(each["position"] for each in self._taken),
             *range(last - added + 1, last + 1),
         ]
-        values = [
+        values = (
             _values(change.entity_id, position, row, self.feedback.get(id_))
             for position, (id_, row) in zip(positions, self.rows.items(), strict=True)
-        ]
-        await insert(db, "rows", _COLUMNS, values)
+        )
+        await insert(db, "rows", _COLUMNS, values, len(positions))
 
 
 async def write_rows(db: Db, change: Change) -> None:
-    async for records in change.batches:
+    async for records in change.large_batches():
         given = list(map(Row.FromString, records))
         ids = [row.id for row in given]
         rewrite = _Rewrite(await db.fetch(SQL["take_rows"], change.entity_id, ids))
