@@ -100,6 +100,24 @@ def test_a_short_legacy_file_is_read_right_or_refused_and_never_garbled(encoding
     assert outcome in ([(text, "ok")], "UNCLEAR_ENCODING")
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16-le"])
+@pytest.mark.parametrize("padding", range(3))
+def test_the_encoding_is_found_however_late_and_long_its_evidence_is(encoding, padding):
+    plain, accented = (
+        ("x" * 1000 + "y" * padding, "ok"),
+        ("Où est ma commande ? Très bientôt, déjà. " * 25, "ok"),
+    )
+    rows = [plain] * 1100 + [accented] * 2200
+    content = "input\texpected_output\n" + "".join(f"{a}\t{b}\n" for a, b in rows)
+    assert pairs(content.encode(encoding)) == rows
+
+
+def test_a_file_of_characters_that_straddle_every_block_is_utf8():
+    for padding in range(3):
+        rows = [("x" * padding + "注" * 300_000, None)] * 3
+        assert pairs("input\n" + "".join(f"{text}\n" for text, _ in rows)) == rows
+
+
 def test_a_markdown_table_is_read_without_its_rule_and_padding():
     assert pairs("| input | expected_output |\n|---|:---:|\n| a     | b |\n") == [("a", "b")]
 
@@ -219,7 +237,7 @@ def test_without_a_header_columns_are_numbered():
         ('{"a":[{"input":1}],"b":[{"input":2}]}', {}, "several arrays"),
         (b"\x89PNG\r\n\x1a\n" + bytes(500), {}, "does not look like text"),
         (b"input\n\xff\n", {"encoding": "utf-8"}, "not utf-8 text"),
-        (FRENCH.encode() + b"it\x92s,x\n", {}, "line 4: the file is UTF-8, but"),
+        (FRENCH.encode() + b"it\x92s,x\n", {}, "line 4 is not utf-8"),
         ('{"input":{"0":"a","1":"b"},"tags":{"0":"x","1":"y"}}', {}, 'orient="records"'),
         (
             '{"input":NaN}\n{"input":"\\ud83d"}\n',

@@ -102,7 +102,7 @@ def run_service(
 ) -> None:
     configure_logging(name, settings.log_level)
     # While a thread parses a file, a small request waits this long at each of its many steps.
-    sys.setswitchinterval(0.001)
+    sys.setswitchinterval(0.0002)
     try:
         prometheus_client.start_http_server(settings.metrics_port, settings.host)
     except OSError as error:

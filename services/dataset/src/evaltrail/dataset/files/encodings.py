@@ -1,55 +1,64 @@
 """A file's encoding, or a refusal where a guess could garble its text without a word."""
 
 import re
+from typing import IO
 
 import chardet
 
 from evaltrail.core.errors import Invalid
+from evaltrail.core.limits import MEGABYTE
 
 # Ordinary ASCII text can pass for these.
 _LOOKALIKES = ("utf-7", "hz")
-# By far the commonest legacy encoding, so a faint sign of it is enough.
-_WESTERN = ("Windows-1252", "ISO-8859-1")
 # On some thirty short files in many languages, every wrong guess scored below this.
 _CONFIDENCE_MIN = 0.12
-_SAMPLE_BYTES = 1 << 20
+_BLOCK_BYTES = MEGABYTE
 _NOT_ASCII = re.compile(rb"[\x80-\xff]")
 
 
-def encoding_of(data: bytes) -> str:
+def encoding_of(file: IO[bytes]) -> str:
+    lines_before, block = _telling_block(file)
     guess = chardet.detect(
-        data, max_bytes=len(data) or 1, prefer_superset=False, exclude_encodings=_LOOKALIKES
+        block,
+        max_bytes=_BLOCK_BYTES + _BLOCK_BYTES // 2,
+        prefer_superset=False,
+        exclude_encodings=_LOOKALIKES,
     )
     encoding = guess["encoding"]
     if encoding is None:
         raise Invalid('the file does not look like text; if it is, set "encoding"')
-    first = None if encoding.lower().startswith(("utf", "ascii")) else _NOT_ASCII.search(data)
-    if first:
-        _refuse_broken_utf8(data, first.start())
-        if encoding not in _WESTERN and guess["confidence"] < _CONFIDENCE_MIN:
-            around = data[data.rfind(b"\n", 0, first.start()) + 1 : first.start() + 20][-60:]
-            raise Invalid(
-                f"line {_line_at(data, first.start())}: the encoding is unclear. As {encoding} it"
-                f' reads "{around.splitlines()[0].decode(encoding, "replace")}". Save the file as'
-                f' UTF-8, or set "encoding", for example to {encoding} or windows-1252',
-                reason="UNCLEAR_ENCODING",
-            )
+    first = _NOT_ASCII.search(block)
+    if not first or encoding.lower().startswith("utf"):
+        return encoding
+    if _is_mostly_utf8(block):
+        return "utf-8"  # Its reader names the line that is not. Any other would garble the rest.
+    # Windows-1252 is by far the commonest, so a faint guess that reads like it is enough.
+    is_western = block.decode(encoding, "replace") == block.decode("cp1252", "replace")
+    if not is_western and guess["confidence"] < _CONFIDENCE_MIN:
+        *lines, line = block[: first.end()].splitlines()
+        around = (line[-40:] + block[first.end() : first.end() + 20]).splitlines()[0]
+        raise Invalid(
+            f"line {lines_before + len(lines) + 1}: the encoding is unclear. As {encoding} it reads"
+            f' "{around.decode(encoding, "replace")}". Save the file as UTF-8, or set "encoding",'
+            f" for example to {encoding} or windows-1252",
+            reason="UNCLEAR_ENCODING",
+        )
     return encoding
 
 
-def _refuse_broken_utf8(data: bytes, start: int) -> None:
-    """One stray byte rules UTF-8 out, and any other reading would garble all the good lines."""
-    try:
-        data.decode()
-    except UnicodeDecodeError as error:
-        sample = data[start : start + _SAMPLE_BYTES].decode(errors="replace")
-        broken = sample.count("\ufffd")
-        if len(sample) - len(sample.encode("ascii", "ignore")) >= 2 * broken:
-            raise Invalid(
-                f"line {_line_at(data, error.start)}: the file is UTF-8, but for this line",
-                reason="UNCLEAR_ENCODING",
-            ) from None
+def _telling_block(file: IO[bytes]) -> tuple[int, bytes]:
+    """The lines before the first block that is not ASCII, and the file from there, in part.
+
+    ASCII tells nothing, and a whole large file would fill memory and stall other requests.
+    """
+    lines = 0
+    while (block := file.read(_BLOCK_BYTES)) and block.isascii():
+        lines += block.count(b"\n")
+    if not block:
+        file.seek(0)
+    return lines, block + file.read(_BLOCK_BYTES)
 
 
-def _line_at(data: bytes, offset: int) -> int:
-    return data.count(b"\n", 0, offset) + 1
+def _is_mostly_utf8(block: bytes) -> bool:
+    text = block.decode(errors="replace")
+    return len(text) - len(text.encode("ascii", "ignore")) >= 2 * text.count("\ufffd")

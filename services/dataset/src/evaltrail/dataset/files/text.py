@@ -4,7 +4,7 @@ import codecs
 import io
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import PurePath
 from typing import IO, TextIO
@@ -23,7 +23,7 @@ _FENCE = re.compile(r"```\w*\s*")
 
 @contextmanager
 def open_text(file: IO[bytes], options: ImportOptions, score: HeaderScore) -> Iterator[Table]:
-    encoding = options.encoding or encoding_of(file.read())
+    encoding = options.encoding or encoding_of(file)
     try:
         # Those who name UTF-8 mean it with or without a byte-order mark.
         codec = "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
@@ -31,16 +31,29 @@ def open_text(file: IO[bytes], options: ImportOptions, score: HeaderScore) -> It
     except (LookupError, ValueError):
         raise Invalid(f'"{encoding}" is not a known text encoding') from None
     lines = partial(_unfenced, text)
-    try:
-        with text:
+    with text:
+        try:
             if _is_json(lines, options):
                 table = read_json(lines, score)
             else:
                 table = read_delimited(lines(), options.delimiter, score, options.header)
             table.encoding = encoding
             yield table
-    except UnicodeError as error:
-        raise Invalid(f'the file is not {encoding} text ({error}); set "encoding"') from None
+        except UnicodeError:
+            raise Invalid(
+                f'{_unreadable_place(text)} is not {encoding} text; mend it, or set "encoding"',
+                reason="UNCLEAR_ENCODING",
+            ) from None
+
+
+def _unreadable_place(text: io.TextIOWrapper) -> str:
+    text.seek(0)
+    with suppress(UnicodeError):
+        text.reconfigure(errors="replace")
+        for number, line in enumerate(text, 1):
+            if "\ufffd" in line:
+                return f"line {number}"
+    return "the file"
 
 
 def _unfenced(text: TextIO) -> Iterator[str]:
