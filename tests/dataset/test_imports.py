@@ -124,3 +124,12 @@ def test_an_import_sent_again_with_its_key_makes_one_version(api):
     assert ok(api.upload(dataset, FIRST, headers=key, mode="append")) == first
     refused(api.upload(dataset, EDITED, headers=key, mode="append"), 409)
     assert len(api.items(dataset)) == 4
+
+
+def test_a_row_whose_key_is_blank_matches_by_input_and_is_not_doubled(api):
+    dataset, content = api.dataset(), "ticket,input,metadata\n1,a,{}\n,b,{}\n"
+    for _ in range(2):
+        assert ok(api.upload(dataset, content, mode="upsert", key="ticket"))["version"] == 1
+    assert '"key" must be' in refused(
+        api.upload(dataset, content, mode="upsert", key="metadata"), 400
+    )

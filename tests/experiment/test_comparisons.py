@@ -112,3 +112,11 @@ def test_flips_are_the_cases_whose_repetitions_disagree_widest_first(api):
         ("a", 2),
     ]
     assert api.get(f"experiments/{experiment}/flips", score="flat")["total"] == 0
+
+
+def test_paging_skips_nothing_when_a_review_takes_an_earlier_case_off_the_list(api):
+    new_rows = [row | {"id": row["input"]} for row in scored(a=0, b=0, c=0)]
+    ids = [api.experiment(scored(a=1, b=1, c=1)), api.experiment(new_rows)]
+    page = api.get("experiment-comparisons", experimentIds=ids, filter="regressed", limit=1)
+    api.post(f"experiments/{ids[1]}/feedback", feedback=[{"id": "a", "scores": {"s": 1}}])
+    assert inputs(api, ids, filter="regressed", cursor=page["nextCursor"]) == "bc"

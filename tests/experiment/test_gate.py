@@ -125,3 +125,17 @@ def test_a_decision_is_recorded_with_both_revisions(api):
         f"Gate passed at revision 2, against {base} at revision 1",
     )
     refused(api.http.post(f"experiments/{new}:gate", json={"baseExperimentId": new}), 400)
+
+
+def test_a_base_that_mostly_failed_is_not_chosen_and_passes_nothing(api):
+    whole, outage = on(api, "main", rows(GOOD)), on(api, "main", rows([1, *["timeout"] * 19]))
+    new = on(api, "feature", rows([0] * 20))
+    assert api.post(f"experiments/{new}:gate")["base"]["id"] == whole
+    assert gate(api, new, baseExperimentId=outage) == ("undecided", ["paired cases"])
+
+
+def test_one_flaky_repetition_in_the_base_does_not_excuse_more(api):
+    failed = rows(["timeout"] * 20)
+    on(api, "main", rows(GOOD) * 2 + failed)
+    assert gate(api, on(api, "feature", rows(GOOD) * 2 + failed)) == ("passed", [])
+    assert gate(api, on(api, "feature", rows(GOOD) + failed * 2)) == ("undecided", ["errors"])

@@ -234,3 +234,10 @@ def test_exports_hold_every_row_whole_with_reasons_and_metadata(api):
     dataset = api.dataset()
     ok(api.upload(dataset, file, mapping={"output": "input", "input": "skip"}))
     assert [item["input"] for item in api.items(dataset)[:2]] == [long, "=1+1"]
+
+
+@pytest.mark.parametrize("no_error", [None, False])
+def test_saying_there_is_no_error_erases_no_result(api, no_error):
+    experiment = api.experiment([ROW, {"id": "case-1", "error": no_error, "scores": {"late": 1}}])
+    (row,) = api.rows(experiment)
+    assert (row["output"], row["scores"]) == (ROW["output"], ROW["scores"] | {"late": 1})

@@ -1,9 +1,13 @@
 import asyncio
+import contextlib
 import time
 
+import grpc
 import pytest
 from aiohttp import web
 
+from evaltrail.api.v1.work_pb2 import ClaimSliceRequest
+from evaltrail.api.v1.work_pb2_grpc import WorkServiceStub
 from evaltrail.experiment.worker.http import check_address
 from harness.provider import completion
 from harness.stack import eventually
@@ -223,3 +227,37 @@ def test_a_connection_needs_a_plain_http_address(api, url):
 def test_link_local_addresses_are_refused_before_any_socket_is_made(address):
     with pytest.raises(PermissionError, match="link-local"):
         check_address(address)
+
+
+@pytest.mark.parametrize(
+    ("status", "headers", "calls_max"),
+    [(403, {}, 21), (503, {"retry-after-ms": "1"}, 101), (429, {"retry-after": "3600"}, 2)],
+)
+def test_a_provider_that_stops_serving_fails_the_run_and_is_left_alone(
+    api, model, status, headers, calls_max
+):
+    model.answer = lambda text: text.upper() if text == "q0" else failure(status, **headers)
+    run = api.ended(api.start(api.dataset(numbered_items(200)), model, concurrency=1))
+    assert (run["status"], run["progress"]["generated"], len(model.requests)) == (
+        "failed",
+        1,
+        calls_max,
+    )
+
+
+def test_a_key_that_is_echoed_with_escapes_is_hidden_too(api, model):
+    model.answer = lambda _text: failure(401, r'{"error":"dummy\/key\u002B1"}')
+    run = api.start(api.dataset(numbered_items(1)), model, connection={"apiKey": "dummy/key+1"})
+    assert '{"error":"[secret]"}' in api.ended(run)["error"]
+
+
+def test_a_slice_that_is_begun_again_and_again_fails_its_run(api, stack, stalled_run):
+    request = ClaimSliceRequest(slice={"run_id": stalled_run["id"]})
+    metadata = [("x-api-key", stack.state.service_key)]
+    with (
+        grpc.insecure_channel(stack.state.grpc["experiment"]) as channel,
+        contextlib.suppress(grpc.RpcError),
+    ):
+        for _ in range(100):
+            WorkServiceStub(channel).ClaimSlice(request, metadata=metadata)
+    assert "100 times" in api.get(f"runs/{stalled_run['id']}")["error"]

@@ -15,27 +15,32 @@ from evaltrail.dataset.items import reading
 from evaltrail.dataset.items.domain import NextVersion
 from evaltrail.dataset.schemas.checking import SchemaChecker
 
-# What an item is matched by, given its input and metadata. None matches nothing.
-KeyOf = Callable[[str, str], int | None]
+# What an item is matched by, given its input and metadata.
+KeyOf = Callable[[str, str], int]
 
 
 def key_function(key: str, report: api.ImportItemsResponse) -> tuple[bool, KeyOf]:
     """Whether ids match first, and what the other rows match by."""
-    named = [name for name in report.columns if columns.simplified(name) == columns.simplified(key)]
+    named = [
+        name
+        for name in report.columns
+        if key and columns.simplified(name) == columns.simplified(key)
+    ]
     field = report.mapping[named[0]] if named else columns.simplified(key) or columns.ID
     if field == columns.ID and key and columns.ID not in report.mapping.values():
         raise Invalid(f"there is no id column to match by: {columns.listing(report.columns)}")
     is_whole_input = not named or list(report.mapping.values()).count(columns.INPUT) == 1
     if field == columns.ID or (field == columns.INPUT and is_whole_input):
         return field == columns.ID, lambda input_, _metadata: jsontext.value_key(input_)
-    if not named or field not in (columns.INPUT, columns.METADATA):
+    is_whole_metadata = columns.simplified(key) == columns.METADATA
+    if not named or is_whole_metadata or field not in (columns.INPUT, columns.METADATA):
         raise Invalid(
             f'"key" must be id, input, or a column of the input or the metadata, not "{key}"'
         )
 
-    def member_key(input_: str, metadata: str) -> int | None:
+    def member_key(input_: str, metadata: str) -> int:
         value = jsontext.members(input_ if field == columns.INPUT else metadata).get(named[0])
-        return None if value is None else hash(jsontext.plain(value))
+        return jsontext.value_key(input_) if value is None else hash(jsontext.plain(value))
 
     return False, member_key
 
@@ -57,7 +62,7 @@ class Matcher:
         self._drafts = drafts
         self._mode = options.mode
         self._by_id, self._key_of = key_function(options.key, drafts.report)
-        self._waiting: dict[int | None, list[str]] = defaultdict(list)
+        self._waiting: dict[int, list[str]] = defaultdict(list)
         self._matched: set[str] = set()
         self.report = api.ImportItemsResponse()
         self.report.CopyFrom(drafts.report)
@@ -102,7 +107,7 @@ class Matcher:
         async for rows in reading.scan_items(self._db, self._dataset_id, version):
             for row in rows:
                 key = self._key_of(row["input"], row["metadata"])
-                if key is None or (self._by_id and row["id"] in self._drafts.own_ids):
+                if self._by_id and row["id"] in self._drafts.own_ids:
                     continue
                 if row["status"] == api.ITEM_STATUS_ACTIVE:
                     self._waiting[key].append(row["id"])

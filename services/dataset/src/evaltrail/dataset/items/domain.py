@@ -61,13 +61,11 @@ def prepare_writes(items: Sequence[Item]) -> list[str]:
 
 def edited(before: Item | None, given: Item) -> Item:
     """The item with the given fields changed."""
-    if before is None:
-        if not given.input:
-            raise Invalid(f'"input" is missing, and there is no item "{given.id}" to edit')
-        given.status = given.status or ITEM_STATUS_ACTIVE
-        return given
-    after = Item()
-    after.CopyFrom(before)
+    after = Item(status=ITEM_STATUS_ACTIVE)
+    if before is not None:
+        after.CopyFrom(before)
+    elif not given.input:
+        raise Invalid(f'"input" is missing, and there is no item "{given.id}" to edit')
     if given.HasField("tags"):
         after.ClearField("tags")  # Merging would add to them.
     after.MergeFrom(given)

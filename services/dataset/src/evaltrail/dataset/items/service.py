@@ -1,9 +1,11 @@
 """The RPCs that write, list and export items."""
 
-from collections.abc import AsyncIterator, Callable
+import contextlib
+from collections.abc import AsyncIterator, Callable, Hashable
 from functools import partial
 
 from asyncpg import Record
+from cachetools import LRUCache
 
 from evaltrail.api.v1 import dataset_pb2 as api
 from evaltrail.core.errors import Invalid, NotFound, Refusal
@@ -14,6 +16,7 @@ from evaltrail.core.rpc.calls import Call
 from evaltrail.core.scanning import BATCH_RECORDS, budgeted, read_page
 from evaltrail.core.searching import Search
 from evaltrail.core.store.commands import R, Turn
+from evaltrail.core.store.sql import Db
 from evaltrail.core.store.store import Store
 from evaltrail.dataset.catalog.lookup import Listed, find_dataset
 from evaltrail.dataset.items import domain, exporting, reading
@@ -23,12 +26,19 @@ from evaltrail.dataset.sql import SQL
 from evaltrail.events.v1 import dataset_pb2 as events
 
 _PAST_THE_END = 1 << 62
+_SAMPLED_POSITIONS_MAX = 1_000_000
+
+# The dataset, version, status and tags of a list.
+Scope = tuple[str, int, int, list[str] | None]
 
 
 class ItemService:
     def __init__(self, store: Store, checker: SchemaChecker) -> None:
         self._store = store
         self._checker = checker
+        self._samples = LRUCache[Hashable, list[int]](
+            _SAMPLED_POSITIONS_MAX, lambda s: len(s) + 100
+        )
 
     async def write_items(
         self, call: Call, request: api.WriteItemsRequest
@@ -146,7 +156,7 @@ class ItemService:
 
     async def _place(
         self, dataset: Listed, request: api.ListItemsRequest
-    ) -> tuple[tuple[str, int, int, list[str] | None], list[int] | None, int]:
+    ) -> tuple[Scope, list[int] | None, int]:
         """Which items are listed, the positions of a sample of them, and where the page begins."""
         cursor = read_cursor(request.cursor, tuple[Int32, Int64])
         async with self._store.reading() as db:
@@ -161,16 +171,29 @@ class ItemService:
                 list(request.tag) or None,
             )
             sampled = None
-            if size := request.sample.size:
-                sampled = await db.fetchval(
-                    SQL["sample_positions"], *scope, request.sample.seed, size
-                )
+            if request.sample.size:
+                sampled = await self._sample(db, scope, request.sample)
             if request.skip and not cursor:
                 after = (
                     await db.fetchval(SQL["skip_items"], *scope, sampled, request.skip)
                     or _PAST_THE_END
                 )
         return scope, sampled, after
+
+    async def _sample(self, db: Db, scope: Scope, sample: api.Sample) -> list[int]:
+        """Remembered, since choosing reads the whole version, and a run asks page after page."""
+        dataset_id, version, status, tags = scope
+        key = (dataset_id, version, status, *(tags or ()), sample.seed, sample.size)
+        positions = self._samples.get(key)
+        if positions is None:
+            # A cursor could name a version that is yet to be made, and so could still change.
+            await reading.resolve_version(db, dataset_id, str(version))
+            positions = list(
+                await db.fetchval(SQL["sample_positions"], *scope, sample.seed, sample.size)
+            )
+            with contextlib.suppress(ValueError):  # It is larger than the whole cache.
+                self._samples[key] = positions
+        return positions
 
     async def export_items(
         self, call: Call, request: api.ExportItemsRequest

@@ -1,5 +1,6 @@
 """Which cases to show, and in what order. No I/O."""
 
+from bisect import bisect_right
 from collections.abc import Container, Sequence
 from typing import NamedTuple
 
@@ -9,20 +10,38 @@ from numpy.typing import NDArray
 from evaltrail.api.v1 import experiment_pb2 as api
 from evaltrail.experiment.summary.cases import Cases, Pairing, group_cases
 from evaltrail.experiment.summary.measurements import Measurements, no_such_measure
+from evaltrail.experiment.summary.statistics import Values
 from evaltrail.experiment.summary.summary import is_lower_better
+
+# Above any row's index, so that an experiment's number and an index make one key.
+_EXPERIMENT_STEP = 1 << 40
 
 
 class Choice(NamedTuple):
+    """The cases are sorted by rank, then by first row. Writing other rows moves neither."""
+
     # For each experiment, its rows' cases.
     numbered: list[Cases]
     cases: NDArray[np.intp]
+    # By case.
+    first_rows: NDArray[np.int64]
+    ranks: Values | None = None
+
+    def place_of(self, index: int) -> tuple[float, int]:
+        case = self.cases[index]
+        return 0.0 if self.ranks is None else float(self.ranks[case]), int(self.first_rows[case])
+
+    def index_after(self, place: tuple[float, int]) -> int:
+        return bisect_right(range(len(self.cases)), place, key=self.place_of)
 
 
-def _in_order_written(numbered: Sequence[Cases]) -> NDArray[np.intp]:
-    cases = np.concatenate([each.of_row for each in numbered])
-    first_rows = np.full(numbered[0].total, len(cases))
-    np.minimum.at(first_rows, cases, np.arange(len(cases)))
-    return np.asarray(cases[np.sort(first_rows)])
+def _in_order_written(numbered: Sequence[Cases]) -> tuple[NDArray[np.intp], NDArray[np.int64]]:
+    first_rows = np.full(numbered[0].total, np.iinfo(np.int64).max)
+    for number, each in enumerate(numbered):
+        np.minimum.at(
+            first_rows, each.of_row, number * _EXPERIMENT_STEP + np.arange(len(each.of_row))
+        )
+    return np.argsort(first_rows), first_rows
 
 
 def compared_cases(
@@ -34,9 +53,9 @@ def compared_cases(
     if score and all(each.find(score) is None for each in experiments):
         raise no_such_measure(score, experiments[-1])
     numbered = group_cases(*experiments)
-    cases = _in_order_written(numbered)
+    cases, first_rows = _in_order_written(numbered)
     if not filter_:
-        return Choice(numbered, cases)
+        return Choice(numbered, cases, first_rows)
     base, chosen = experiments[0], np.zeros(len(cases), np.bool_)
     for new, new_cases, lower in zip(
         experiments[1:], numbered[1:], lower_is_better[1:], strict=True
@@ -51,7 +70,7 @@ def compared_cases(
                 chosen |= gains > 0
             if filter_ != api.CASE_FILTER_IMPROVED:
                 chosen |= gains < 0
-    return Choice(numbered, cases[chosen[cases]])
+    return Choice(numbered, cases[chosen[cases]], first_rows)
 
 
 def flipping_cases(rows: Measurements, score: str) -> Choice:
@@ -60,6 +79,6 @@ def flipping_cases(rows: Measurements, score: str) -> Choice:
     for values in [rows.named(score)] if score else rows.scores.values():
         lowest, highest = numbered[0].extremes(values)
         spreads = np.fmax(spreads, highest - lowest)
-    cases = _in_order_written(numbered)
+    cases, first_rows = _in_order_written(numbered)
     cases = cases[spreads[cases] > 0]
-    return Choice(numbered, cases[np.argsort(-spreads[cases], kind="stable")])
+    return Choice(numbered, cases[np.argsort(-spreads[cases], kind="stable")], first_rows, -spreads)

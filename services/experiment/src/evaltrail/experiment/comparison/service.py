@@ -31,7 +31,7 @@ _Compared = tuple[Choice, list[api.Summary]]
 
 def _bytes_of(compared: _Compared) -> int:
     choice, summaries = compared
-    arrays = (choice.cases, *(each.of_row for each in choice.numbered))
+    arrays = (choice.cases, choice.first_rows, *(each.of_row for each in choice.numbered))
     return sum(each.nbytes for each in arrays) + sum(
         4096 + 4 * each.ByteSize() for each in summaries
     )
@@ -52,12 +52,12 @@ class ComparisonService:
         listed = [await find_experiment(self._store, call, id_) for id_ in ids]
         lower = [frozenset(lower_is_better(listed[0], each)) for each in listed]
         size = page_size(request.limit)
-        (start,) = read_cursor(request.cursor, tuple[Int64]) or (offset_of(request.page, size),)
         response = api.CompareExperimentsResponse()
         async with self._store.snapshot() as db:
             response.experiments.extend([await read_experiment(db, id_) for id_ in ids])
             measured = {id_: await self._measurements.read(db, id_) for id_ in ids}
             choice, summaries = await self._compare(measured, lower, request)
+            start = _start(choice, request.cursor) or offset_of(request.page, size)
             end = await _add_cases(db, measured, choice, start, size, response.rows.add)
         if request.page and end is not None and end < start + size:
             raise TooLarge(
@@ -65,7 +65,9 @@ class ComparisonService:
             )
         response.summaries.extend(summaries)
         response.MergeFrom(
-            api.CompareExperimentsResponse(total=len(choice.cases), next_cursor=cursor_at(end))
+            api.CompareExperimentsResponse(
+                total=len(choice.cases), next_cursor=_cursor(choice, end)
+            )
         )
         return response
 
@@ -105,18 +107,27 @@ class ComparisonService:
 
     async def list_flips(self, call: Call, request: api.ListFlipsRequest) -> api.ListFlipsResponse:
         id_ = (await find_experiment(self._store, call, request.experiment_id)).id
-        (start,) = read_cursor(request.cursor, tuple[Int64]) or (0,)
         response = api.ListFlipsResponse()
         async with self._store.snapshot() as db:
             rows = await self._measurements.read(db, id_)
             choice = await computed(len(rows), flipping_cases, rows, request.score)
+            start = _start(choice, request.cursor)
             end = await _add_cases(
                 db, {id_: rows}, choice, start, page_size(request.limit), response.cases.add
             )
         response.MergeFrom(
-            api.ListFlipsResponse(total=len(choice.cases), next_cursor=cursor_at(end))
+            api.ListFlipsResponse(total=len(choice.cases), next_cursor=_cursor(choice, end))
         )
         return response
+
+
+def _start(choice: Choice, cursor: str) -> int:
+    place = read_cursor(cursor, tuple[float, Int64])
+    return choice.index_after(place) if place else 0
+
+
+def _cursor(choice: Choice, end: int | None) -> str | None:
+    return cursor_at(*choice.place_of(end - 1)) if end else None
 
 
 async def _add_cases(

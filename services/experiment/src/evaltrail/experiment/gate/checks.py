@@ -30,6 +30,13 @@ def shared_cases(base: Measurements, new: Measurements) -> tuple[bool, bool]:
     return shared > SHARED_CASES_MIN * before.sum(), shared > SHARED_CASES_MIN * after.sum()
 
 
+def is_sound(rows: Measurements) -> bool:
+    """Whether enough of its cases are scored and free of errors for it to be a base."""
+    (cases,) = group_cases(rows)
+    sound = int(cases.having(~rows.has_error).sum())
+    return bool(rows.scores) and sound >= PAIRED_SHARE_MIN * cases.total - _ROUNDING
+
+
 def outcome_of(checks: Iterable[Check]) -> api.Outcome.ValueType:
     return max(check.outcome for check in checks)
 
@@ -93,28 +100,32 @@ def _alone(rows: Measurements, summary: api.Summary) -> Iterator[Check]:
 
 def _against_base(new: Measurements, base: Measurements, summary: api.Summary) -> Iterator[Check]:
     pairing = Pairing(base, new)
-    in_base, in_new = pairing.base.having(), pairing.new.having()
-    paired, total = int((in_base & in_new & ~pairing.changed).sum()), int(in_base.sum())
-    pairs = f"{paired:,} of the base's {counted(total, 'case')} are paired"
+    in_new = pairing.new.having()
+    # A case that only failed on either side says nothing about the change.
+    sound = pairing.base.having(~base.has_error) & pairing.new.having(~new.has_error)
+    paired, total = int((sound & ~pairing.changed).sum()), int(pairing.base.having().sum())
+    pairs = f"{paired:,} of the base's {counted(total, 'case')} are paired and error-free"
     if changed := int(pairing.changed.sum()):
         pairs += f" (the expected output of {changed:,} has changed)"
     is_enough = paired and paired >= PAIRED_SHARE_MIN * total - _ROUNDING
     yield _evidence("paired cases", None if is_enough else f"only {pairs}", pairs)
 
-    failing = pairing.new.having(new.has_error)
-    fresh = pairing.new.having(new.failed) & ~pairing.base.having(base.failed)
+    def fails_more(before: Mask, after: Mask) -> Mask:
+        """By the share of a case's rows, so that one flaky repetition does not excuse all."""
+        rate_before = np.nan_to_num(pairing.base.means(before.astype(float)))
+        return pairing.new.means(after.astype(float)) > rate_before + _ROUNDING
+
+    fresh = fails_more(base.failed, new.failed)
     for name, failed in new.failed_scores.items():
-        fresh |= pairing.new.having(failed) & ~pairing.base.having(
-            base.failed | base.failed_scores.get(name, False)
-        )
-    problem = f"{counted(int(fresh.sum()), 'case')} had an error that the base had not"
+        fresh |= fails_more(base.failed | base.failed_scores.get(name, False), failed)
+    problem = f"{counted(int(fresh.sum()), 'case')} had more errors than in the base"
     yield _evidence("errors", problem if fresh.any() else None, "there are no new errors")
 
     lacking = {}
     for name, values in base.scores.items():
         lacking[name] = pairing.base.having(~np.isnan(values)) & in_new & ~pairing.changed
         if name in new.scores:
-            lacking[name] &= ~pairing.new.having(~np.isnan(new.scores[name])) & ~failing
+            lacking[name] &= ~pairing.new.having(~np.isnan(new.scores[name])) & ~fresh
     yield _scores(summary, lacking, "case")
 
     for score in summary.scores:

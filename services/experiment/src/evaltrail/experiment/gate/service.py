@@ -13,7 +13,7 @@ from evaltrail.core.store.store import Store
 from evaltrail.events.v1 import experiment_pb2 as events
 from evaltrail.experiment.catalog.lookup import check_base, find_experiment, lower_is_better
 from evaltrail.experiment.catalog.service import read_experiment
-from evaltrail.experiment.gate.checks import Side, outcome_of, run_checks, shared_cases
+from evaltrail.experiment.gate.checks import Side, is_sound, outcome_of, run_checks, shared_cases
 from evaltrail.experiment.projection import EXPERIMENT
 from evaltrail.experiment.runs.reading import read_state
 from evaltrail.experiment.sql import SQL
@@ -122,7 +122,7 @@ class GateService:
             SQL["list_branch_experiments"], new.experiment.id, branch, CANDIDATES_MAX
         ):
             candidate = await self._side(db, id_)
-            if candidate.unfinished or not candidate.rows.scores:
+            if candidate.unfinished or not is_sound(candidate.rows):
                 continue
             is_within, covers = shared_cases(candidate.rows, new.rows)
             if covers:

@@ -97,7 +97,7 @@ def has_failed(row: Row) -> bool:
 
 def merge(row: Row, given: Row) -> None:
     """Change the fields given. A new result also clears what was said of the old one."""
-    if given.output or given.error:
+    if given.output or has_failed(given):
         for field in ("output", "error", "scores", "score_details"):
             row.ClearField(field)
     for name in given.scores:

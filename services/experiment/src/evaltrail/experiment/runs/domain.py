@@ -15,6 +15,8 @@ CONCURRENCY_DEFAULT = 8
 CONCURRENCY_MAX = 1024
 # Each slice takes at most this much of a run's concurrency, so a wide run spreads over workers.
 SLICE_CONCURRENCY_MAX = 32
+# A slice that kills its worker would otherwise repeat its model calls for ever.
+ATTEMPTS_MAX = 100
 SLICE_ENDED = "SLICE_ENDED"
 STALE_ATTEMPT = "STALE_ATTEMPT"
 _OWN_PARAMETERS = ("model", "messages", "stream")

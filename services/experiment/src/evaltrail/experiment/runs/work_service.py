@@ -39,6 +39,10 @@ class WorkService:
         async def claim(turn: Turn) -> api.ClaimSliceResponse:
             state = await read_state(turn.db, listed.id)
             claimed = domain.claim(state, index)
+            if claimed.attempt > domain.ATTEMPTS_MAX:
+                error = f"workers began slice {index} {domain.ATTEMPTS_MAX} times; see their logs"
+                await record_failure(turn, call, listed, error)
+                return api.ClaimSliceResponse()
             run = await read_run(turn.db, listed.id)
             connection = await turn.db.fetchrow(SQL["find_connection"], run.connection_id)
             if connection is None:  # The dispatcher fails the run.

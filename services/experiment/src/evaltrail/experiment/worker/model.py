@@ -18,6 +18,7 @@ from evaltrail.core.errors import Invalid
 from evaltrail.core.limits import MEGABYTE, RECORD_BYTES_MAX
 
 ATTEMPTS_MAX = 5
+OUTAGES_IN_A_ROW_MAX = 20
 FIRST_WAIT_SECONDS = 0.5
 WAIT_SECONDS_MAX = 120
 _QUOTED_CHARACTERS_MAX = 500
@@ -97,6 +98,7 @@ class Model:
         }
         self._secrets = [word for word in words if len(word) >= _SECRET_CHARACTERS_MIN]
         self._has_answered = False
+        self._outages_in_a_row = 0
 
     async def ask(self, chat: Mapping[str, Any]) -> Answer:
         body = msgspec.json.encode({**self._fields, **chat})
@@ -107,10 +109,18 @@ class Model:
                 problem, wait = str(failure), failure.wait_seconds
             if wait is None:
                 wait = FIRST_WAIT_SECONDS * 2 ** (attempt - 1) * random.uniform(0.75, 1)
-            if attempt == ATTEMPTS_MAX or not wait <= WAIT_SECONDS_MAX:
-                break
-            await asyncio.sleep(wait)
-        raise CallFailed(problem) if self._has_answered else CannotGoOn(problem)
+            if wait > WAIT_SECONDS_MAX:
+                raise CannotGoOn(f"{problem} (it asks for a wait of {wait:,.0f} s)")
+            if attempt < ATTEMPTS_MAX:
+                await asyncio.sleep(wait if wait > 0 else 0)
+        raise self._outage(problem)
+
+    def _outage(self, problem: str) -> Exception:
+        """For a failure that is the provider's, not the item's."""
+        self._outages_in_a_row += 1
+        if self._has_answered and self._outages_in_a_row < OUTAGES_IN_A_ROW_MAX:
+            return CallFailed(problem)
+        return CannotGoOn(problem)
 
     async def _call(self, body: bytes) -> Answer:
         start, began = time.time(), time.perf_counter()
@@ -125,13 +135,19 @@ class Model:
             raise _TryAgain(f"no answer from {self._url}: {cause}") from None
         timing = {"start": start, "end": start + time.perf_counter() - began}
         if response.status == HTTPStatus.OK:
+            self._outages_in_a_row = 0
             return self._answer(reply, timing)
         problem = f"the provider answered {response.status}: {self._quote(reply)}"
         if response.status == HTTPStatus.UNAUTHORIZED or b'"insufficient_quota"' in reply:
             raise CannotGoOn(problem)
         if response.status in _PASSING_STATUSES or response.status >= 500:
             raise _TryAgain(problem, asked_wait_seconds(response.headers))
-        raise CallFailed(problem)
+        # A 403 is a refused key from some providers, and one refused prompt from others.
+        raise (
+            self._outage(problem)
+            if response.status == HTTPStatus.FORBIDDEN
+            else CallFailed(problem)
+        )
 
     def _answer(self, reply: bytes, metrics: dict[str, float]) -> Answer:
         try:
@@ -160,7 +176,9 @@ class Model:
     def _quote(self, said: bytes | str) -> str:
         """Providers repeat a refused key in their errors."""
         text = said if isinstance(said, str) else said.decode(errors="replace")
-        for secret in self._secrets:
+        with contextlib.suppress(msgspec.DecodeError, RecursionError):
+            text = jsontext.encode(msgspec.json.decode(text))  # Escapes could hide a secret.
+        for secret in sorted(self._secrets, key=len, reverse=True):
             text = text.replace(secret, "[secret]")
         return text.strip()[:_QUOTED_CHARACTERS_MAX]
 
