@@ -28,6 +28,12 @@ def test_health_and_a_valid_openapi_document_need_no_key(stack):
     assert "editor role" in document["paths"]["/datasets"]["post"]["description"]
 
 
+def test_a_project_id_may_be_sent_to_any_route(api):
+    route = f"datasets/{api.dataset()}/items"
+    assert api.post(route, items=[{"input": 1}], projectId=api.project)["version"] == 1
+    assert len(api.get(route, projectId=api.project)["items"]) == 1
+
+
 def test_the_routes_answer_under_the_other_base_too(api):
     id_ = api.experiment()
     url = f"{api.url}/v1/api/instance/anything/langfuse/api/public/experiments/{id_}"

@@ -25,6 +25,9 @@ from evaltrail.gateway.rest.comments import comment_on
 
 Convert = Callable[[Any], list[Any]]
 
+# Every request may have it, and it means nothing where an id already names the project's object.
+PROJECT_ID = "projectId"
+_IGNORED_PROJECT = Annotated[str | None, Meta(description="Ignored.")]
 _EXACT_INTEGER_MAX = 1 << 53
 _SCALARS: dict[int, Any] = {
     FieldDescriptor.TYPE_BOOL: bool,
@@ -208,9 +211,14 @@ class Codec:
         forms = [(field, _form_of(field)) for field in descriptor.fields]
         self._writers = [_writer(field, form) for field, form in forms]
         self._readers = [(field.name, form.read, _default(field)) for field, form in forms]
+        members: list[Any] = [
+            (field.name, self._annotation(field, form), _default(field)) for field, form in forms
+        ]
+        if descriptor.name.endswith("Request") and "project_id" not in descriptor.fields_by_name:
+            members.append((PROJECT_ID, _IGNORED_PROJECT, None))
         self.struct: Any = msgspec.defstruct(
             descriptor.name,
-            [(field.name, self._annotation(field, form), _default(field)) for field, form in forms],
+            members,
             namespace={"__doc__": comment_on(descriptor.full_name) or None},
             rename={field.name: field.json_name for field in descriptor.fields},
             # A mistyped field would otherwise lose its data without a word.

@@ -7,10 +7,8 @@ from typing import Any
 import msgspec
 
 from evaltrail.core.errors import Invalid
-from evaltrail.gateway.rest.codec import codec_for, is_list_wrapper, is_map
+from evaltrail.gateway.rest.codec import PROJECT_ID, codec_for, is_list_wrapper, is_map
 
-# It is optional everywhere, and means nothing where the path already names an object.
-_ALWAYS_ALLOWED = "projectId"
 # The fields of an upload's `options` are parts of the form like any other.
 _FLATTENED = "options"
 
@@ -43,7 +41,7 @@ def read_parameters(descriptor: Any, given: Iterable[tuple[str, str]]) -> dict[s
         map_name, _, key = name.partition(".")
         path = known.get(name) or known.get(map_name)
         if path is None or not (name in known or is_map(path[-1])):
-            if name == _ALWAYS_ALLOWED:
+            if name == PROJECT_ID:
                 continue
             raise Invalid(f'there is no parameter "{name[:100]}"; there are {", ".join(known)}')
         *parents, field = path
