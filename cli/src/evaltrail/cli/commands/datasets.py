@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from evaltrail.cli.commands.deleting import add_deleting
 from evaltrail.cli.commands.options import (
     client_command,
     command_on,
@@ -109,23 +110,7 @@ async def update(client: AsyncClient, route: str, as_json: bool, **fields: Any) 
     print_result(updated, as_json, f'Updated "{updated["name"]}"')
 
 
-@dataset.command()
-@dataset_argument
-@on_dataset
-async def delete(client: AsyncClient, route: str, as_json: bool) -> None:
-    """Hide the whole dataset, and free its name."""
-    deleted = await client.rest.request("DELETE", route)
-    undo = f"evaltrail dataset undelete {route.rpartition('/')[2]}"
-    print_result(deleted, as_json, f"Deleted. To undo it: {undo}")
-
-
-@dataset.command()
-@click.argument("dataset_id")
-@client_command
-async def undelete(client: AsyncClient, dataset_id: str, as_json: bool) -> None:
-    """Bring a deleted dataset back."""
-    back = await client.rest.post(path_of("datasets/{}:undelete", dataset_id))
-    print_result(back, as_json, f'"{back["name"]}" is back')
+add_deleting(dataset, "dataset")
 
 
 @dataset.command()

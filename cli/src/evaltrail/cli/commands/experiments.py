@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from evaltrail.cli.commands.deleting import add_deleting
 from evaltrail.cli.commands.options import Failure, client_command, command_on, limit_option, pairs
 from evaltrail.cli.output import (
     brief,
@@ -18,7 +19,7 @@ from evaltrail.cli.output import (
 )
 from evaltrail.sdk.client import AsyncClient
 from evaltrail.sdk.report import average_of, change_of, counted, number, print_summary
-from evaltrail.sdk.transport import EvaltrailError, Unreachable, path_of
+from evaltrail.sdk.transport import EvaltrailError, Unreachable
 
 experiment_argument = click.argument("experiment")
 on_experiment = command_on("experiment")
@@ -193,24 +194,7 @@ async def agreement(client: AsyncClient, route: str, as_json: bool, **query: Any
     print_result(result, as_json, in_words if result["count"] else "No row has both scores.")
 
 
-@experiment.command()
-@experiment_argument
-@on_experiment
-async def delete(client: AsyncClient, route: str, as_json: bool) -> None:
-    """Hide it and its rows, and free its name."""
-    undo = f"evaltrail experiment undelete {route.rpartition('/')[2]}"
-    print_result(
-        await client.rest.request("DELETE", route), as_json, f"Deleted. To undo it: {undo}"
-    )
-
-
-@experiment.command()
-@click.argument("experiment_id")
-@client_command
-async def undelete(client: AsyncClient, experiment_id: str, as_json: bool) -> None:
-    """Bring a deleted experiment back."""
-    back = await client.rest.post(path_of("experiments/{}:undelete", experiment_id))
-    print_result(back, as_json, f'"{back["name"]}" is back')
+add_deleting(experiment, "experiment")
 
 
 @click.command()
