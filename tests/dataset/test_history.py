@@ -1,5 +1,6 @@
 import asyncio
 import random
+from concurrent.futures import ThreadPoolExecutor
 
 import nats
 import pytest
@@ -179,3 +180,23 @@ def test_random_edits_agree_with_a_simple_model_before_and_after_a_rebuild(own_s
     assert own_stack.command("rebuild").returncode == 0
     for model in models:
         model.check()
+
+
+def test_edits_at_one_moment_make_two_versions_and_each_finds_its_own_run(api, model):
+    dataset = api.dataset(name="team/golden")
+
+    def edit(text):
+        item = {"id": "a", "input": text, "expectedOutput": "x"}
+        return api.post(f"datasets/{dataset}/items", items=[item])["version"]
+
+    with ThreadPoolExecutor(2) as pool:
+        texts = dict(zip(pool.map(edit, "pq"), "pq", strict=True))
+    assert sorted(texts) == [1, 2]
+    runs = {n: api.ended(api.start(dataset, model, datasetVersion=n))["id"] for n in texts}
+
+    for version, run in runs.items():
+        page = api.get("experiments", datasetId=dataset, datasetVersion=version)
+        assert ([each["id"] for each in page["experiments"]], page["total"]) == ([run], 1)
+        assert api.rows(run)[0]["input"] == texts[version]
+    assert len(api.get("runs", datasetId=dataset)["runs"]) == 2
+    assert "datasetId" in refused(api.http.get("experiments?datasetVersion=1"), 400)

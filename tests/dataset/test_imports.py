@@ -1,3 +1,6 @@
+from contextlib import closing
+from http.client import HTTPConnection
+
 import pytest
 
 from tests.support import ok, refused
@@ -133,3 +136,32 @@ def test_a_row_whose_key_is_blank_matches_by_input_and_is_not_doubled(api):
     assert '"key" must be' in refused(
         api.upload(dataset, content, mode="upsert", key="metadata"), 400
     )
+
+
+@pytest.mark.parametrize("share_sent", [0.5, 1])
+def test_an_import_whose_connection_drops_is_retried_into_one_version(api, share_sent):
+    dataset, key = api.dataset(), {"idempotency-key": "k"}
+    content = "input\n" + "".join(f"q{n}\n" for n in range(20_000))
+    request = api.http.build_request(
+        "POST",
+        f"datasets/{dataset}/imports",
+        files={"file": ("items.csv", content)},
+        data={"mode": "append"},
+        headers=key,
+    )
+    body = request.read()
+    with closing(HTTPConnection(request.url.host, request.url.port)) as dropped:
+        dropped.request(
+            "POST", request.url.path, body[: int(len(body) * share_sent)], dict(request.headers)
+        )
+
+    assert counts(api.upload(dataset, content, headers=key, mode="append")) == (
+        1,
+        20_000,
+        20_000,
+        0,
+        0,
+        0,
+    )
+    stored = api.get(f"datasets/{dataset}")
+    assert (stored["version"], stored["itemCount"]) == (1, 20_000)

@@ -120,3 +120,14 @@ def test_paging_skips_nothing_when_a_review_takes_an_earlier_case_off_the_list(a
     page = api.get("experiment-comparisons", experimentIds=ids, filter="regressed", limit=1)
     api.post(f"experiments/{ids[1]}/feedback", feedback=[{"id": "a", "scores": {"s": 1}}])
     assert inputs(api, ids, filter="regressed", cursor=page["nextCursor"]) == "bc"
+
+
+def test_two_experiments_of_20000_rows_give_a_first_page_with_whole_summaries(api):
+    ids = [
+        api.experiment({"input": n, "scores": {"s": n % step > 0}} for n in range(20_000))
+        for step in (2, 4)
+    ]
+    page = api.get("experiment-comparisons", experimentIds=ids, limit=50)
+    (score,) = page["summaries"][1]["scores"]
+    assert ([case["input"] for case in page["rows"]], page["total"]) == (list(range(50)), 20_000)
+    assert (score["pairs"], score["improvements"], score["verdict"]) == (20_000, 5000, "improved")

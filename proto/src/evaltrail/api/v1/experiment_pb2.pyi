@@ -828,6 +828,7 @@ class ListExperimentsRequest(_message.Message):
     LIMIT_FIELD_NUMBER: _builtins.int
     CURSOR_FIELD_NUMBER: _builtins.int
     PAGE_FIELD_NUMBER: _builtins.int
+    DATASET_VERSION_FIELD_NUMBER: _builtins.int
     project_id: _builtins.str
     """Default: the key's project, else the default one. "*" lists all that the key may see."""
     dataset_id: _builtins.str
@@ -838,6 +839,8 @@ class ListExperimentsRequest(_message.Message):
     cursor: _builtins.str
     page: _builtins.int
     """From 1, in place of a cursor."""
+    dataset_version: _builtins.str
+    """Only experiments on this version of the dataset: a number, a label or an RFC 3339 time."""
     def __init__(
         self,
         *,
@@ -848,10 +851,11 @@ class ListExperimentsRequest(_message.Message):
         limit: _builtins.int = ...,
         cursor: _builtins.str = ...,
         page: _builtins.int = ...,
+        dataset_version: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["cursor", b"cursor", "dataset_id", b"dataset_id", "limit", b"limit", "name", b"name", "page", b"page", "project_id", b"project_id", "source", b"source"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cursor", b"cursor", "dataset_id", b"dataset_id", "dataset_version", b"dataset_version", "limit", b"limit", "name", b"name", "page", b"page", "project_id", b"project_id", "source", b"source"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

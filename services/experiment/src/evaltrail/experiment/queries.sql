@@ -37,16 +37,18 @@ SELECT id, project_id, name, source, dataset_id, dataset_version, base_experimen
    AND ($3::text = '' OR dataset_id = $3)
    AND ($4::text = '' OR name = $4)
    AND ($5::smallint = 0 OR source = $5)
-   AND ($6::timestamptz IS NULL OR (created_at, id) < ($6, $7))
+   AND ($6::integer IS NULL OR dataset_version = $6)
+   AND ($7::timestamptz IS NULL OR (created_at, id) < ($7, $8))
  ORDER BY created_at DESC, id DESC
-OFFSET $8 LIMIT $9;
+OFFSET $9 LIMIT $10;
 
 -- name: count_experiments
 SELECT count(*) FROM experiments
  WHERE ($1::text IS NULL OR project_id = $1) AND deleted_at IS NULL
    AND ($2::text = '' OR dataset_id = $2)
    AND ($3::text = '' OR name = $3)
-   AND ($4::smallint = 0 OR source = $4);
+   AND ($4::smallint = 0 OR source = $4)
+   AND ($5::integer IS NULL OR dataset_version = $5);
 
 -- name: count_by_dataset
 SELECT dataset_id, count(*), max(created_at) FROM experiments

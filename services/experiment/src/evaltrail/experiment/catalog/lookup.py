@@ -74,6 +74,8 @@ async def check_base(store: Store, call: Call, base_id: str, project_id: str) ->
 async def find_version(
     peers: Peers, call: Call, dataset_id: str, version: str
 ) -> GetVersionResponse:
+    if not dataset_id:
+        raise Invalid('"datasetVersion" needs a "datasetId"')
     return await DatasetServiceStub(peers["dataset"]).GetVersion(
         GetVersionRequest(dataset_id=dataset_id, version=version),
         metadata=call.metadata,

@@ -44,7 +44,7 @@ def _experiment(row: Record) -> api.Experiment:
 
 async def read_experiment(db: Db, experiment_id: str) -> api.Experiment:
     (row,) = await db.fetch(
-        SQL["list_experiments"], experiment_id, None, "", "", 0, None, None, 0, 1
+        SQL["list_experiments"], experiment_id, None, "", "", 0, None, None, None, 0, 1
     )
     return _experiment(row)
 
@@ -106,9 +106,7 @@ class CatalogService:
         self, call: Call, request: api.CreateExperimentRequest, created: events.ExperimentCreated
     ) -> str:
         """Pin the dataset's version in the event, and return the experiment's project."""
-        if not request.dataset_id:
-            if request.dataset_version:
-                raise Invalid('"datasetVersion" needs a "datasetId"')
+        if not (request.dataset_id or request.dataset_version):
             return await call.project(request.project_id)
         pinned = await find_version(self._peers, call, request.dataset_id, request.dataset_version)
         if await call.project(request.project_id or pinned.project_id) != pinned.project_id:
@@ -122,7 +120,13 @@ class CatalogService:
         project_id = await call.projects(request.project_id or ("*" if request.dataset_id else ""))
         self._store.require_whole(CATALOG.kind, project_id)
         size = page_size(request.limit)
-        filters = (project_id, request.dataset_id, request.name, request.source)
+        version = None
+        if request.dataset_version:
+            pinned = await find_version(
+                self._peers, call, request.dataset_id, request.dataset_version
+            )
+            version = pinned.version.version
+        filters = (project_id, request.dataset_id, request.name, request.source, version)
         after = read_cursor(request.cursor, tuple[datetime, str])
         found = await self._store.search(
             SQL["list_experiments"],
