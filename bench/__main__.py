@@ -25,6 +25,8 @@ SUITES: dict[str, Suite] = {
     "reads": rows.reads,
     "comparisons": rows.comparisons,
     "runs": runs.runs,
+    "large-runs": runs.large_runs,
+    "early-stops": runs.early_stops,
     "load": runs.under_load,
     "scale-items": scale.items,
     "scale-rows": scale.rows,

@@ -1,9 +1,12 @@
 """Runs on the server, against a fake model."""
 
 import asyncio
-from collections.abc import Iterator
+import random
+import statistics
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
+from typing import Any
 
 import aiohttp
 from aiohttp import web
@@ -11,6 +14,9 @@ from aiohttp import web
 from bench import data
 from bench.context import Bench, duration, expect, median_of, report, timed
 from bench.datasets import LARGE_ITEMS, filled_dataset, upload
+from evaltrail.api.v1 import run_pb2 as api
+from evaltrail.api.v1.evaluator_pb2 import EVALUATOR_TYPE_EXACT_MATCH, Evaluator
+from evaltrail.api.v1.run_pb2_grpc import RunServiceStub
 from evaltrail.sdk import evaluate_async
 from harness.provider import completion, provider
 
@@ -19,36 +25,68 @@ CONCURRENCY = 64
 
 
 @contextmanager
-def model(latency_seconds: float) -> Iterator[str]:
+def model(
+    latency_seconds: float, answer_to: Callable[[str], str] = data.answer_to
+) -> Iterator[str]:
     async def answer(request: web.Request) -> web.Response:
         question = (await request.json())["messages"][-1]["content"]
         await asyncio.sleep(latency_seconds)
-        return completion(data.answer_to(question))
+        return completion(answer_to(question))
 
     with provider(answer) as base_url:
         yield base_url
 
 
-async def run_seconds(bench: Bench, dataset: str, base_url: str) -> float:
-    connection = await bench.create("connections", baseUrl=base_url)
+async def whole_run(bench: Bench, dataset: str, connection: str, **fields: object) -> Any:
+    defaults = {"evaluators": [{"type": "exact_match"}], "concurrency": CONCURRENCY}
+    id_ = await bench.create(
+        "runs",
+        datasetId=dataset,
+        connectionId=connection,
+        model="fake",
+        prompt={"template": "{{input}}"},
+        **defaults | fields,
+    )
+    while not (run := await bench.rest("GET", f"runs/{id_}"))["endedAt"]:  # noqa: ASYNC110
+        await asyncio.sleep(0.01)
+    return run
 
-    async def run() -> str:
-        id_ = await bench.create(
-            "runs",
-            datasetId=dataset,
-            connectionId=connection,
-            model="fake",
-            prompt={"template": "{{input}}"},
-            evaluators=[{"type": "exact_match"}],
-            concurrency=CONCURRENCY,
-        )
-        while not (await bench.rest("GET", f"runs/{id_}"))["endedAt"]:  # noqa: ASYNC110
-            await asyncio.sleep(0.01)
-        return id_
 
-    seconds, id_ = await timed(run())
-    (score,) = (await bench.rest("GET", f"experiments/{id_}/summary"))["scores"]
+async def run_seconds(bench: Bench, dataset: str, base_url: str, **limits: int) -> float:
+    connection = await bench.create("connections", baseUrl=base_url, **limits)
+    seconds, run = await timed(whole_run(bench, dataset, connection))
+    (score,) = (await bench.rest("GET", f"experiments/{run['id']}/summary"))["scores"]
     expect((score["count"], score["average"]), (ITEMS, 1))
+    return seconds
+
+
+async def command_seconds(bench: Bench, dataset: str, base_url: str) -> float:
+    connection = await bench.create("connections", baseUrl=base_url)
+    seconds, run = await bench.command(
+        *("run", "--dataset", dataset, "--connection", connection),
+        *("--model", "fake", "--concurrency", CONCURRENCY),
+    )
+    expect(run["summary"]["scores"][0]["count"], ITEMS)
+    return seconds
+
+
+async def grpc_seconds(bench: Bench, dataset: str, base_url: str) -> float:
+    stub = RunServiceStub(bench.channels["experiment"])
+    request = api.StartRunRequest(
+        dataset_id=dataset,
+        connection_id=await bench.create("connections", baseUrl=base_url),
+        model="fake",
+        evaluators=[Evaluator(type=EVALUATOR_TYPE_EXACT_MATCH)],
+        concurrency=CONCURRENCY,
+    )
+
+    async def run() -> int:
+        id_ = (await stub.StartRun(request, metadata=bench.metadata)).run.id
+        watch = stub.WatchRun(api.WatchRunRequest(run_id=id_), metadata=bench.metadata)
+        return [each.run async for each in watch][-1].progress.evaluated
+
+    seconds, evaluated = await timed(run())
+    expect(evaluated, ITEMS)
     return seconds
 
 
@@ -82,8 +120,15 @@ async def evaluate_seconds(bench: Bench, dataset: str, base_url: str) -> float:
 
 async def runs(bench: Bench) -> None:
     dataset = await filled_dataset(bench, ITEMS)
+    ways: dict[str, Callable[[Bench, str, str], Awaitable[float]]] = {
+        "REST": run_seconds,
+        "REST, with maxConcurrency": partial(run_seconds, maxConcurrency=CONCURRENCY),
+        "gRPC": grpc_seconds,
+        "SDK": evaluate_seconds,
+        "CLI": command_seconds,
+    }
     for latency, kind in ((0, "an instant"), (0.2, "a 200 ms")):
-        for interface, run in (("REST", run_seconds), ("SDK", evaluate_seconds)):
+        for interface, run in ways.items():
             with model(latency) as base_url:
                 rate = ITEMS / await median_of(partial(run, bench, dataset, base_url), 3)
             ideal = f"{rate * latency / CONCURRENCY:.0%} of the ideal" if latency else ""
@@ -93,6 +138,58 @@ async def runs(bench: Bench) -> None:
                 f"{rate:,.0f} items/s",
                 ideal,
             )
+
+
+async def large_runs(bench: Bench) -> None:
+    """The other things that a run can do, with an instant model."""
+    count = 20 * ITEMS
+    dataset = await filled_dataset(bench, count)
+    with model(0) as base_url, model(0, lambda _text: '{"score": 1, "reason": "ok"}') as judge_url:
+        connection = await bench.create("connections", baseUrl=base_url)
+        judges = await bench.create("connections", baseUrl=judge_url)
+        judge = {"type": "output_match", "connectionId": judges, "model": "fake"}
+        ways: dict[str, dict[str, Any]] = {
+            "exact match": {},
+            "a judge": {"evaluators": [judge]},
+            "reused outputs": {"reuseOutputs": True},
+        }
+        for way, fields in ways.items():
+            seconds, run = await timed(whole_run(bench, dataset, connection, **fields))
+            expect(run["progress"]["evaluated"], count)
+            report(f"Run {count:,} items with {way}", "REST", f"{count / seconds:,.0f} items/s")
+    request = {"datasetId": dataset, "connectionId": connection, "model": "fake"}
+    seconds, plan = await timed(
+        bench.rest("POST", "runs:preflight", json=request | {"evaluators": [judge]})
+    )
+    expect(plan["plannedCalls"], 2 * count)
+    report(f"Preflight {count:,} items", "REST", duration(seconds))
+
+
+async def early_stops(bench: Bench) -> None:
+    """The base gets 85% right. The new model breaks 13% of the items, and mends 3%."""
+    count, seeds = 2 * ITEMS, range(21)
+    dataset = await filled_dataset(bench, count)
+
+    def wrong_within(low: float, high: float) -> Callable[[str], str]:
+        return lambda text: (
+            "" if low <= random.Random(text).random() < high else data.answer_to(text)
+        )
+
+    with model(0, wrong_within(0, 0.15)) as before, model(0.01, wrong_within(0.03, 0.28)) as after:
+        await whole_run(bench, dataset, await bench.create("connections", baseUrl=before))
+        connection, calls = await bench.create("connections", baseUrl=after), []
+        for seed in seeds:
+            stop = {"score": "exact_match", "seed": seed}
+            run = await whole_run(bench, dataset, connection, stopEarly=stop, concurrency=8)
+            expect(run["stopCause"], "verdict")
+            calls.append(run["progress"]["generated"])
+    median = statistics.median(calls)
+    report(
+        f"Calls to find a 10-point drop in {count:,} items with stopEarly",
+        "REST",
+        f"{median:,.0f} (from {min(calls)} to {max(calls)})",
+        f"{count / median:.1f}x fewer than a full run",
+    )
 
 
 async def under_load(bench: Bench) -> None:

@@ -1,4 +1,4 @@
-"""A model provider that speaks OpenAI's chat API, and answers as it is told."""
+"""A model provider that answers as it is told."""
 
 import asyncio
 import socket
@@ -22,7 +22,7 @@ def completion(text: str | None, **message: object) -> web.Response:
 def provider(handler: Handler) -> Iterator[str]:
     """Serves from a thread of its own, and yields the base URL."""
     app = web.Application(client_max_size=1 << 26)
-    app.router.add_post("/v1/chat/completions", handler)
+    app.router.add_post("/{path:.*}", handler)
     runner = web.AppRunner(app, access_log=None, handler_cancellation=True, shutdown_timeout=0.1)
     with (
         socket.create_server(("127.0.0.1", 0), backlog=1024) as listener,

@@ -2,4 +2,6 @@ version: v2
 lint:
   use: [STANDARD]
 breaking:
-  use: [FILE]
+  use: [PACKAGE]
+  # Only our own workers call these, and nothing stores them.
+  ignore: [evaltrail/api/v1/work.proto]

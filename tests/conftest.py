@@ -57,6 +57,13 @@ def model():
 
 
 @pytest.fixture
+def judge():
+    with FakeModel() as fake:
+        fake.answer = lambda _text: '{"score": 1, "reason": "fine"}'
+        yield fake
+
+
+@pytest.fixture
 def own_stack(tmp_path):
     """For tests that break things."""
     with Stack(tmp_path / "data") as running, Api(running.url, running.admin_key) as client:

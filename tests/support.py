@@ -11,6 +11,7 @@ from pathlib import Path
 import asyncpg
 import grpc
 import httpx
+from aiohttp import web
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from evaltrail.cli.local.ports import free_ports
@@ -79,23 +80,40 @@ class Api:
     def summary(self, experiment, **query):
         return self.get(f"experiments/{experiment}/summary", **query)
 
+    def connection(self, model, **fields):
+        defaults = {"name": uuid.uuid4().hex, "baseUrl": model.url}
+        return self.post("connections", **defaults | fields)["id"]
+
+    def judge(self, model, connection=None, **fields):
+        """An unsaved one, whose request begins with "Judge" and the output."""
+        id_ = self.connection(model, **connection or {})
+        defaults = {"name": "judge", "type": "llm_judge", "model": "fake", "connectionId": id_}
+        if "type" not in fields:
+            defaults["prompt"] = "Judge {{output}}"
+        return defaults | fields
+
     def run_request(self, dataset, model, connection=None, **fields):
-        saved = self.post(
-            "connections", name=uuid.uuid4().hex, baseUrl=model.url, **connection or {}
-        )
-        evaluators = [{"type": "exact_match"}]
-        defaults = {"connectionId": saved["id"], "model": "fake", "evaluators": evaluators}
+        if "connectionId" not in fields:
+            fields["connectionId"] = self.connection(model, **connection or {})
+        defaults = {"model": "fake", "evaluators": [{"type": "exact_match"}]}
         return {"datasetId": dataset, **defaults, **fields}
 
     def start(self, dataset, model, **fields):
         return self.post("runs", **self.run_request(dataset, model, **fields))["id"]
 
-    def ended(self, run):
+    def run(self, dataset, model, **fields):
+        return self.ended(self.start(dataset, model, **fields))
+
+    def score(self, experiment, name, **query):
+        (found,) = [s for s in self.summary(experiment, **query)["scores"] if s["name"] == name]
+        return found
+
+    def ended(self, run, seconds=60):
         def probe():
             response = self.http.get(f"runs/{run}")
             return response.is_success and response.json()["endedAt"] and response.json()
 
-        return eventually(probe)
+        return eventually(probe, seconds)
 
 
 def ok(response):
@@ -110,10 +128,10 @@ def refused(response, status):
 
 
 class FakeModel:
-    """Answers in capitals, unless `answer` is replaced. It may return text or a response."""
+    """Answers in capitals, unless `answer` is replaced. It may return text, JSON or a response."""
 
     def __init__(self):
-        self.requests, self.headers = [], []
+        self.requests, self.headers, self.paths = [], [], []
         self.answer = lambda text: text.upper()
 
     def __enter__(self):
@@ -132,10 +150,17 @@ class FakeModel:
         body = await request.json()
         self.requests.append(body)
         self.headers.append(request.headers)
-        answer = self.answer(body["messages"][-1]["content"])
+        self.paths.append(request.path_qs)
+        answer = self.answer(body["messages"][-1]["content"] if "messages" in body else body)
         if inspect.isawaitable(answer):
             answer = await answer
+        if isinstance(answer, dict):
+            return web.json_response(answer)
         return completion(answer) if isinstance(answer, str) else answer
+
+
+def failure(status, text="no", **headers):
+    return web.Response(status=status, text=text, headers=headers)
 
 
 def numbered_items(count):

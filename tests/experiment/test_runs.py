@@ -1,5 +1,6 @@
 import asyncio
 import contextlib
+import json
 import time
 
 import grpc
@@ -8,16 +9,11 @@ from aiohttp import web
 
 from evaltrail.api.v1.work_pb2 import ClaimSliceRequest
 from evaltrail.api.v1.work_pb2_grpc import WorkServiceStub
-from evaltrail.experiment.worker.http import check_address
 from harness.provider import completion
 from harness.stack import eventually
-from tests.support import numbered_items, ok, refused
+from tests.support import failure, numbered_items, ok, refused
 
 SECRET = "sk-dummy-0123456789"
-
-
-def failure(status, text="no", **headers):
-    return web.Response(status=status, text=text, headers=headers)
 
 
 def test_a_run_sends_each_prompt_and_scores_each_output(api, model):
@@ -100,6 +96,23 @@ def test_starting_twice_with_one_key_makes_one_run(api, model):
         (numbered_items(1), {"prompt": {"template": "Hello"}}, "same text"),
         ([{"input": "x"}], {}, "expected output"),
         ([], {}, "no active items"),
+        (
+            numbered_items(2),
+            {"prompt": {"messages": [{"role": "system", "content": "Hi"}]}},
+            "same text",
+        ),
+        (
+            [{"input": {"q": n, "tone": "brief"}, "expectedOutput": 1} for n in range(30)],
+            {"prompt": {"template": "Be {{tone}}"}},
+            "all 30 items would send the same text",
+        ),
+        (numbered_items(1), {"tag": ["none"]}, "with the tags none"),
+        (numbered_items(1), {"repetitions": 101}, '"repetitions"'),
+        (numbered_items(1), {"maxCost": 0}, '"maxCost"'),
+        (numbered_items(1), {"maxCost": 1}, "no known price"),
+        (numbered_items(1), {"sendMetadata": ["k"]}, "for agents"),
+        (numbered_items(1), {"stopEarly": {"score": "other"}}, "must name an evaluator"),
+        (numbered_items(1), {"stopEarly": {"score": "exact_match"}}, "needs a base"),
         (numbered_items(1), {"parameters": {"stream": True}}, '"stream"'),
         (numbered_items(1), {"evaluators": [{"type": "exact_match"}] * 2}, "clash"),
     ],
@@ -207,29 +220,6 @@ def test_deleting_its_connection_fails_a_run(api, stalled_run):
 
 
 @pytest.mark.parametrize(
-    "url",
-    [
-        "file:///etc",
-        "localhost:1",
-        "http://u:p@127.0.0.1",
-        "http://127.0.0.1?key=1",
-        "http://[",
-        "",
-    ],
-)
-def test_a_connection_needs_a_plain_http_address(api, url):
-    assert "baseUrl" in refused(
-        api.http.post("connections", json={"name": "c", "baseUrl": url}), 400
-    )
-
-
-@pytest.mark.parametrize("address", ["169.254.0.1", "fe80::1", "::ffff:169.254.0.1"])
-def test_link_local_addresses_are_refused_before_any_socket_is_made(address):
-    with pytest.raises(PermissionError, match="link-local"):
-        check_address(address)
-
-
-@pytest.mark.parametrize(
     ("status", "headers", "calls_max"),
     [(403, {}, 21), (503, {"retry-after-ms": "1"}, 101), (429, {"retry-after": "3600"}, 2)],
 )
@@ -261,3 +251,116 @@ def test_a_slice_that_is_begun_again_and_again_fails_its_run(api, stack, stalled
         for _ in range(100):
             WorkServiceStub(channel).ClaimSlice(request, metadata=metadata)
     assert "100 times" in api.get(f"runs/{stalled_run['id']}")["error"]
+
+
+def test_a_run_takes_a_tag_and_repeats_each_item(api, model):
+    items = [
+        {**item, "tags": ["hard"] * (item["id"] in ("i1", "i4"))} for item in numbered_items(6)
+    ]
+    run = api.run(api.dataset(items), model, tag=["hard"], repetitions=3)
+    assert sorted(row["id"] for row in api.rows(run["id"])) == [
+        f"{item}#{n}" for item in ("i1", "i4") for n in (1, 2, 3)
+    ]
+    score = api.score(run["id"], "exact_match")
+    assert (run["progress"]["total"], score["count"], score["cases"]) == (6, 6, 2)
+
+
+def test_large_items_with_many_repetitions_make_every_row_once(api, model):
+    items = [{"id": f"i{n}", "input": "q", "metadata": {"pad": "x" * 3_000_000}} for n in range(3)]
+    run = api.run(api.dataset(items), model, repetitions=5, evaluators=[])
+    assert (run["status"], run["progress"]["generated"], len(model.requests)) == (
+        "completed",
+        15,
+        15,
+    )
+
+
+def test_a_run_keeps_to_the_versions_that_it_began_with(api, model):
+    async def after_the_changes(text):
+        while not has_changed:  # noqa: ASYNC110
+            await asyncio.sleep(0.01)
+        return text.removeprefix("old ").upper()
+
+    has_changed, model.answer = False, after_the_changes
+    dataset = api.dataset(numbered_items(1200))
+    ok(api.http.put(f"datasets/{dataset}/labels/prod"))
+    api.post("prompts", name="p", template="old {{input}}", labels=["prod"])
+    evaluator = api.post("evaluators", name="e", type="regex", pattern="^Q")["id"]
+    started = api.start(
+        dataset,
+        model,
+        datasetVersion="prod",
+        prompt={"name": "p", "label": "prod"},
+        evaluatorIds=[evaluator],
+        evaluators=[],
+    )
+    api.post(f"datasets/{dataset}/items", items=[{"id": "i1199", "input": "edited"}])
+    ok(api.http.put(f"datasets/{dataset}/labels/prod"))
+    api.post("prompts", name="p", template="new {{input}}", labels=["prod"])
+    api.patch(f"evaluators/{evaluator}", pattern="never")
+    has_changed = True
+
+    run = api.ended(started)
+    assert (run["datasetVersion"], run["prompt"]["version"], run["evaluators"][0]["version"]) == (
+        1,
+        1,
+        1,
+    )
+    assert sorted(model.prompts) == sorted(f"old q{n}" for n in range(1200))
+    assert api.score(started, "e")["average"] == 1
+
+
+def test_preflight_counts_calls_and_estimates_their_cost_without_making_any(api, model):
+    body = api.run_request(
+        api.dataset(numbered_items(100)),
+        model,
+        connection={"prices": {"fake": {"input": 0, "output": 1e6}}},
+        repetitions=3,
+        evaluators=[api.judge(model) | {"model": "gpt-4.1-mini"}],
+    )
+    plan = api.post("./runs:preflight", **body)
+    assert (plan["plannedCalls"], plan["problems"], plan["warnings"]) == (600, [], [])
+    assert 300 < plan["estimatedCost"] < 601  # A dollar for each token of 300 short answers.
+    assert (model.requests, api.get("runs")["runs"]) == ([], [])
+
+
+def test_preflight_names_what_is_unfilled_skipped_or_unpriced(api, model):
+    items = [{"input": {"query": 1, "tone": 2}, "expectedOutput": 1}, {"input": {"query": 2}}]
+    judge = api.judge(model, prompt="{{output}} {{expected_output}} {{metadata.k}}")
+    body = api.run_request(
+        api.dataset(items), model, prompt={"template": "{{question}} {{tone}}"}, evaluators=[judge]
+    )
+    plan = api.post("./runs:preflight", **body)
+    assert plan["variables"] == [
+        {"name": "question", "filledBy": 0},
+        {"name": "tone", "filledBy": 1},
+    ]
+    assert (plan["unfilledVariables"], plan["estimatedCost"]) == (["question"], None)
+    assert (plan["plannedCalls"], plan["skippedComparisons"]) == (3, 1)
+    assert "none of the 2 items fills {{question}}" in plan["problems"][0]
+    for warning in (
+        "{{tone}} has no value in 1 item",
+        "skipped for 1 item",
+        "{{metadata.k}}",
+        "price",
+    ):
+        assert warning in " ".join(plan["warnings"])
+
+
+def test_progress_streams_through_both_phases_until_the_end(api, model, judge):
+    async def when_seen(phase, answer):
+        while phase not in phases:  # noqa: ASYNC110
+            await asyncio.sleep(0.01)
+        return answer
+
+    phases = []
+    model.answer = lambda _text: when_seen("generating", "out")
+    judge.answer = lambda _text: when_seen("evaluating", '{"score": 1}')
+    run = api.start(api.dataset(numbered_items(7)), model, evaluators=[api.judge(judge)])
+    with api.http.stream("GET", f"runs/{run}/progress") as stream:
+        for line in filter(None, stream.iter_lines()):
+            last = json.loads(line.removeprefix("data: "))
+            phases.append(last["phase"])
+    assert stream.headers["content-type"].startswith("text/event-stream")
+    assert (last["status"], last["phase"], last["progress"]["evaluated"]) == ("completed", None, 7)
+    assert api.score(run, "judge")["count"] == 7

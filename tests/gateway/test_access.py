@@ -13,7 +13,7 @@ ROUTES = declared_routes()
 def send(api, route, ids=None):
     path = re.sub(r"\{(\w+)\}", lambda found: (ids or {}).get(found[1], "1"), route.path)
     files = {"file": b"input\nx\n"} if route.is_upload else None
-    return api.http.request(route.verb, path, files=files)
+    return api.http.request(route.verb, f"./{path}", files=files)
 
 
 @pytest.mark.parametrize("key", ["", "wrong"])
@@ -43,6 +43,8 @@ def test_another_projects_objects_are_not_found_by_any_route(api, new_api, model
         "experiment_id": run["id"],
         "run_id": run["id"],
         "connection_id": run["connectionId"],
+        "prompt_id": api.post("prompts", name="p", template="{{input}}")["id"],
+        "evaluator_id": api.post("evaluators", type="exact_match")["id"],
         "key_id": api.key_id,
         "project_id": api.project,
     }
@@ -50,17 +52,22 @@ def test_another_projects_objects_are_not_found_by_any_route(api, new_api, model
     for route in ROUTES:
         if route.path_fields:
             assert send(outsider, route, ids).status_code == 404, route.path
-    for plural in ("datasets", "experiments", "runs", "connections"):
+    for plural in ("datasets", "experiments", "runs", "connections", "prompts", "evaluators"):
         assert outsider.get(plural, projectId="*")[plural] == []
         refused(outsider.http.get(plural, params={"projectId": api.project}), 404)
     assert outsider.get("experiments", datasetId=dataset)["experiments"] == []
     assert {event["projectId"] for event in outsider.get("audit")["events"]} == {outsider.project}
     own = outsider.experiment()
     refused(outsider.http.get(f"experiments/{own}/summary?compareTo={run['id']}"), 404)
-    borrowed = outsider.run_request(
-        outsider.dataset(numbered_items(1)), model, connectionId=run["connectionId"]
-    )
-    refused(outsider.http.post("runs", json=borrowed), 404)
+    for borrowed in (
+        {"connectionId": run["connectionId"]},
+        {"evaluatorIds": [ids["evaluator_id"]]},
+        {"evaluators": [outsider.judge(model, connectionId=run["connectionId"])]},
+        {"prompt": {"name": "p"}},
+        {"baseExperimentId": run["id"]},
+    ):
+        request = outsider.run_request(outsider.dataset(numbered_items(1)), model, **borrowed)
+        refused(outsider.http.post("runs", json=request), 404)
 
 
 def test_a_projects_admin_cannot_reach_beyond_it(api, new_api):

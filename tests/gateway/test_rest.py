@@ -130,6 +130,8 @@ def test_no_request_gets_a_500(api):
     ids = {
         "dataset_id": api.dataset(numbered_items(3)),
         "experiment_id": api.experiment([{"id": "1"}]),
+        "prompt_id": api.post("prompts", name="p", template="t")["id"],
+        "evaluator_id": api.post("evaluators", type="contains")["id"],
     }
 
     @settings(max_examples=1000)
@@ -140,12 +142,12 @@ def test_no_request_gets_a_500(api):
         given_text = st.text(max_size=8) | st.integers().map(str) | st.integers(0, 3).map(str)
         query = data.draw(st.dictionaries(names, given_text, max_size=2))
         if route.has_json_body:
-            options = {"json": data.draw(bodies_for(route.request))}
+            options = {"json": data.draw(bodies_for(route.body))}
         else:
             options = {
                 "params": query,
                 "files": {"file": b"input\nx\n"} if route.is_upload else None,
             }
-        assert api.http.request(route.verb, path, **options).status_code < 500
+        assert api.http.request(route.verb, f"./{path}", **options).status_code < 500
 
     check()

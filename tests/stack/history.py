@@ -11,6 +11,7 @@ def make_history(api, model):
     api.ended(
         api.start(dataset, model, prompt={"template": "{{input}}"}, baseExperimentId=base["id"])
     )
+    _make_judged_run(api, dataset, model)
     route = f"datasets/{dataset}"
     for verb, id_ in (("unarchive", "i5"), ("archive", "i2"), ("delete", "i1")):
         api.post(f"{route}/items:{verb}", ids=[id_])
@@ -45,6 +46,21 @@ def make_history(api, model):
     ok(api.http.delete(f"keys/{api.post('keys', name='gone', role='viewer')['id']}"))
 
 
+def _make_judged_run(api, dataset, model):
+    prompts = [api.post("prompts", name="p", template="{{input}}", labels=["a"]) for _ in "123"]
+    api.patch(f"prompts/{prompts[0]['id']}", labels=["a", "b"])
+    ok(api.http.delete(f"prompts/{prompts[2]['id']}"))
+    judge, gone = (api.post("evaluators", **api.judge(model, name=name)) for name in ("j", "gone"))
+    api.patch(f"evaluators/{judge['id']}", prompt='{"score": 0.5} {{output}}')
+    ok(api.http.delete(f"evaluators/{gone['id']}"))
+    api.patch(f"connections/{judge['connectionId']}", prices={"fake": {"input": 100}})
+    fields = {"connectionId": judge["connectionId"], "prompt": {"name": "p"}, "datasetVersion": 1}
+    run = api.run(dataset, model, evaluatorIds=[judge["id"]], maxCost=0.1, **fields)["id"]
+    api.ended(api.post(f"runs/{run}:retry", maxCost=0.3)["id"])
+    api.ended(api.post(f"runs/{run}:rescore", evaluators=[{"type": "contains"}])["id"])
+    api.run(dataset, model, reuseOutputs=True, **fields)
+
+
 def every_read(api):
     """The exact text of each answer, by path."""
     paths = [
@@ -54,6 +70,8 @@ def every_read(api):
         "experiments",
         "runs",
         "connections",
+        "prompts?name=p",
+        "evaluators",
         "audit?limit=999",
     ]
     for dataset in api.get("datasets")["datasets"]:

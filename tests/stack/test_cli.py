@@ -6,6 +6,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 from harness.stack import EVALTRAIL, clean_environment
+from tests.support import numbered_items
 
 
 def evaltrail(*arguments, cwd=None, **environment):
@@ -173,3 +174,32 @@ def test_the_demo_runs_again_and_uses_a_real_model_only_when_asked(tmp_path, mod
     second = evaltrail(*demo, "--base-url", model.url, "--model", "m", OPENAI_API_KEY="sk-unasked")
     assert "exact_match is inconclusive" in second.stdout
     assert (len(model.requests), "authorization" in model.headers[0]) == (120, False)
+
+
+def test_a_judged_run_from_saved_parts_is_planned_capped_retried_and_rescored(
+    api, cli, model, judge, tmp_path
+):
+    api.dataset(numbered_items(10), name="cases")
+    (tmp_path / "prompt.txt").write_text("{{input}}")
+    cli("connect", "main", "--base-url", model.url, "--price", "fake=25,100")
+    cli("connect", "judges", "--base-url", judge.url, "--price", "fake=0,0")
+    cli("connection", "set", "main", "--max-concurrency", 3)
+    assert "It answered" in cli("connection", "test", "judges", "--model", "fake")
+    cli("prompt", "save", "ask", "prompt.txt")
+    cli("prompt", "label", "ask@1", "prod")
+    assert cli("prompt", "show", "ask@prod") == "{{input}}\n"
+    judging = ("--connection", "judges", "--model", "fake", "--prompt", "Polite? {{output}}")
+    cli("evaluator", "add", "polite", "--type", "llm_judge", *judging)
+    assert "version 2" in cli("evaluator", "set", "polite", "--param", "temperature=0")
+
+    running = ("run", "--dataset", "cases", "--connection", "main", "--model", "fake")
+    running += ("--saved-prompt", "ask@prod", "-e", "polite", "-e", "exact_match")
+    assert "20 calls, for about $" in cli(*running, "--dry-run")
+    assert "stopped after 4 of 10 rows" in cli(*running, "--max-cost", 0.045)
+    assert "stopped early" in cli("runs")
+    assert "Spent $0.100" in cli("retry", "cases #1", "--max-cost", 1)
+    assert "--judge-model" in cli("rescore", "cases #1", "-e", "toxicity", code=2)
+    judging = ("--judge-connection", "judges", "--judge-model", "fake")
+    assert "toxicity" in cli("rescore", "cases #1", "-e", "toxicity", *judging)
+    assert "Reused 10 outputs" in cli(*running, "--reuse-outputs", "--base", "cases #1")
+    assert len(model.requests) == 10

@@ -5,7 +5,18 @@ import sys
 
 import click
 
-from evaltrail.cli.commands import audit, datasets, experiments, files, gate, operating, runs
+from evaltrail.cli.commands import (
+    audit,
+    connections,
+    datasets,
+    evaluators,
+    experiments,
+    files,
+    gate,
+    operating,
+    prompts,
+    runs,
+)
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -19,6 +30,17 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
 
 
-for module in (operating, files, datasets, runs, experiments, gate, audit):
+for module in (
+    operating,
+    files,
+    datasets,
+    connections,
+    prompts,
+    evaluators,
+    runs,
+    experiments,
+    gate,
+    audit,
+):
     for command in module.COMMANDS:
         main.add_command(command)

@@ -29,9 +29,15 @@ BATCH_ROWS_MAX = 1000
 BATCH_BYTES_TARGET = 2 << 20
 _UPLOAD_PART_BYTES = 1 << 20
 _POLL_SECONDS_MIN, _POLL_SECONDS_MAX = 0.02, 0.5
-_ID_PREFIXES = {"dataset": "ds_", "experiment": "exp_"}
+_ID_PREFIXES = {
+    "connection": "conn_",
+    "dataset": "ds_",
+    "evaluator": "eval_",
+    "experiment": "exp_",
+    "prompt": "prompt_",
+}
 
-Kind = Literal["dataset", "experiment"]
+Kind = Literal["connection", "dataset", "evaluator", "experiment", "prompt"]
 
 
 def row_ids() -> Iterator[str]:

@@ -55,12 +55,12 @@ def in_words(score: Any) -> str:
     name, pairs = score["name"], score["pairs"]
     changed = score["changedCases"]
     note = (
-        f" Left out, since the expected output changed: {counted(changed, 'case')}."
+        f" Left out, since the expected output or evaluator changed: {counted(changed, 'case')}."
         if changed
         else ""
     )
     if not pairs:
-        return f"{name} cannot be compared: no input has this score on both sides.{note}"
+        return f"{name} cannot be compared:{note or ' no input has this score on both sides.'}"
     p_value = "p < 0.001" if score["pValue"] < 0.001 else f"p = {score['pValue']:.3f}"
     evidence = (
         f"of {counted(pairs, 'case')}, {score['improvements']:,} got better"
@@ -101,7 +101,12 @@ def print_summary(summary: Any, name: str, base_name: str | None = None) -> None
         missing = f"Only the base has: {', '.join(summary['missingScores'])}"
         verdicts.append(Text(printable(missing), _VERDICT_STYLES["inconclusive"]))
     tally = f"{counted(summary['rowCount'], 'row')}, {counted(summary['errorCount'], 'error')}"
-    show(Group(*verdicts, table, Text(f"{printable(name)}: {tally}")))
+    stops = [
+        Text(printable(f"{whose} {summary[field]}"), _VERDICT_STYLES["inconclusive"])
+        for whose, field in ((name, "stopReason"), (base_name, "baseStopReason"))
+        if whose is not None and field in summary
+    ]
+    show(Group(*verdicts, table, Text(f"{printable(name)}: {tally}"), *stops))
 
 
 def _cells(measure: Any, *, is_score: bool, has_base: bool) -> list[Text]:

@@ -86,6 +86,8 @@ class Experiment(TypedDict):
 class ScoreDetail(TypedDict, total=False):
     reason: str
     error: str
+    skipped: str
+    reply: str
     source: str
     actor: Actor
     createdAt: str
@@ -114,6 +116,9 @@ class Row(TypedDict, total=False):
     datasetItemId: str
     scoreDetails: dict[str, ScoreDetail]
     comments: list[Comment]
+    context: Any
+    toolCalls: Any
+    reusedFrom: str
 
 
 class Feedback(TypedDict, total=False):
@@ -161,6 +166,8 @@ class Summary(TypedDict):
     scores: list[Measure]
     metrics: list[Measure]
     missingScores: list[str]
+    stopReason: NotRequired[str]
+    baseStopReason: NotRequired[str]
 
 
 class Case(TypedDict):

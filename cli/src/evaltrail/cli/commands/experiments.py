@@ -7,6 +7,7 @@ import click
 
 from evaltrail.cli.commands.deleting import add_deleting
 from evaltrail.cli.commands.options import Failure, client_command, command_on, limit_option, pairs
+from evaltrail.cli.commands.shelves import listing
 from evaltrail.cli.output import (
     brief,
     print_json,
@@ -25,26 +26,17 @@ experiment_argument = click.argument("experiment")
 on_experiment = command_on("experiment")
 
 
-@click.command()
-@limit_option
-@client_command
-async def experiments(client: AsyncClient, limit: int, as_json: bool) -> None:
-    """List experiments, newest first."""
-    page = await client.rest.get("experiments", limit=limit, projectId=await client.project_id())
-    rows = (
-        [
-            *(each["name"], each["rowCount"], each["errorCount"]),
-            *((each["repoInfo"] or {}).get("branch"), short_time(each["createdAt"]), each["id"]),
-        ]
-        for each in page["experiments"]
-    )
-    print_page(
-        page,
-        as_json,
-        lambda: print_table(
-            ["Experiment", "Rows", "Errors", "Branch", "Created (UTC)", "Id"], rows
-        ),
-    )
+experiments = listing(
+    "experiments",
+    {
+        "Experiment": "name",
+        "Rows": "rowCount",
+        "Errors": "errorCount",
+        "Branch": lambda each: (each["repoInfo"] or {}).get("branch"),
+        "Created (UTC)": lambda each: short_time(each["createdAt"]),
+        "Id": "id",
+    },
+)
 
 
 def _outputs(rows: Any) -> str:
@@ -157,6 +149,8 @@ async def breakdown(
             for score in group["scores"]
         ),
     )
+    if "stopReason" in result:
+        say(f"The run {result['stopReason']}")
     if result["total"] > len(result["groups"]):
         say(f"These are the largest of {result['total']:,} groups.", aside=True)
 

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import click
 
+from evaltrail.cli.commands.connections import api_key_env_option, secret_in
 from evaltrail.cli.commands.options import Failure, data_dir_option, json_option
-from evaltrail.cli.commands.runs import api_key_env_option, provider_key
 from evaltrail.cli.output import print_json, print_table
 from evaltrail.sdk.local import DataDirectory
 
@@ -56,7 +56,7 @@ def demo(
 
     if bool(base_url) != bool(model) or (api_key_env and not base_url):
         raise click.UsageError("a real model needs both --base-url and --model")
-    real = RealModel(base_url, model, provider_key(api_key_env)) if base_url and model else None
+    real = RealModel(base_url, model, secret_in(api_key_env)) if base_url and model else None
     tour, directory = Tour(real), DataDirectory(data_dir)
     if running := directory.running_stack():
         asyncio.run(tour.give(running))

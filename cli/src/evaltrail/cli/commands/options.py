@@ -1,10 +1,11 @@
 """What the commands share."""
 
 import asyncio
+import contextlib
 import functools
 from collections.abc import Callable, Coroutine
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any, TextIO, TypeVar
 
 import click
 import msgspec
@@ -13,6 +14,10 @@ from evaltrail.sdk.client import AsyncClient, Kind
 from evaltrail.sdk.locating import locate
 from evaltrail.sdk.report import printable
 from evaltrail.sdk.transport import EvaltrailError
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+TEXT_FILE = click.File(encoding="utf-8-sig")
 
 data_dir_option = click.option(
     "--data-dir",
@@ -74,6 +79,24 @@ def read_json_file(_context: click.Context, _option: click.Parameter, file: Text
         return file and msgspec.json.decode(file.read(), type=msgspec.Raw)
     except (msgspec.DecodeError, UnicodeError) as error:
         raise click.BadParameter(f"it is not JSON in UTF-8: {error}") from None
+
+
+def settings(_context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> Any:
+    """A callback for an option like --param NAME=VALUE. A value is JSON, or else text."""
+    result: dict[str, object] = {}
+    for pair in given:
+        name, equals, text = pair.partition("=")
+        if not equals:
+            raise click.BadParameter(f"write it as {option.metavar}")
+        result[name] = text
+        with contextlib.suppress(msgspec.DecodeError):
+            result[name] = msgspec.json.decode(text)
+    return result
+
+
+def options(*decorators: Callable[[F], F]) -> Callable[[F], F]:
+    """Several options as one decorator."""
+    return lambda function: functools.reduce(lambda f, add: add(f), reversed(decorators), function)
 
 
 def pairs(

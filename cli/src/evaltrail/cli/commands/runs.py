@@ -1,73 +1,42 @@
-"""Commands on connections and runs."""
+"""Commands on runs."""
 
-import contextlib
-import os
-from typing import Any, TextIO
+from typing import Any
 
 import click
-import msgspec
 
+from evaltrail.cli.commands.evaluators import chosen_evaluators, evaluator_options
 from evaltrail.cli.commands.options import Failure, client_command
+from evaltrail.cli.commands.run_options import max_cost_option, run_options, run_request
+from evaltrail.cli.commands.shelves import listing
 from evaltrail.cli.output import print_json, print_result, say
 from evaltrail.sdk.client import AsyncClient
 from evaltrail.sdk.git import repo_info
 from evaltrail.sdk.progress import progress_bar
-from evaltrail.sdk.report import print_summary, printable
-from evaltrail.sdk.transport import EvaltrailError, path_of
+from evaltrail.sdk.report import counted, number, print_summary, printable
 
-api_key_env_option = click.option(
-    "--api-key-env", metavar="NAME", help="The environment variable that holds the provider's key."
+run_argument = click.argument("name", metavar="RUN")
+wait_option = click.option(
+    "--wait/--no-wait", default=True, help="The run goes on if you stop waiting."
 )
 
 
-def provider_key(variable: str | None) -> str | None:
-    """Only from a variable that the user names, so that no money is spent unasked."""
-    if variable and not os.environ.get(variable):
-        raise Failure(f"the environment variable {variable} is not set")
-    return os.environ[variable].strip() if variable else None
+def _rows_done(run: Any) -> int:
+    return int(run["progress"]["evaluated"] + run["progress"]["failed"])
 
 
-async def save_connection(
-    client: AsyncClient, name: str, base_url: str, api_key: str | None, *, replace: bool
-) -> Any:
-    project_id = await client.project_id()
-    if replace:
-        for old in (await client.rest.get("connections", name=name, projectId=project_id))[
-            "connections"
-        ]:
-            await client.rest.request("DELETE", path_of("connections/{}", old["id"]))
-    return await client.rest.post(
-        "connections", name=name, baseUrl=base_url, apiKey=api_key, projectId=project_id
-    )
-
-
-@click.command()
-@click.argument("name")
-@click.option("--base-url", required=True, help="An OpenAI-compatible server, up to and with /v1.")
-@api_key_env_option
-@click.option("--replace", is_flag=True, help="First delete a connection of the same name.")
-@client_command
-async def connect(
-    client: AsyncClient,
-    name: str,
-    base_url: str,
-    api_key_env: str | None,
-    replace: bool,
-    as_json: bool,
-) -> None:
-    """Save a connection to a model provider."""
-    saved = await save_connection(
-        client, name, base_url, provider_key(api_key_env), replace=replace
-    )
-    print_result(saved, as_json, f'Saved connection "{name}" to {base_url}')
+def _dollars(amount: float) -> str:
+    return f"${amount:,.2f}" if amount >= 1 else f"${number(amount, is_score=False)}"
 
 
 async def follow_run(client: AsyncClient, run: Any) -> Any:
     """Show the run's progress, and return it once it has ended."""
+    warning = None
     with progress_bar() as bar:
         task = bar.add_task(printable(run["name"]), total=run["progress"]["total"])
         async for run in client.watch_run(run["id"]):  # noqa: B020
-            bar.update(task, completed=run["progress"]["evaluated"] + run["progress"]["failed"])
+            bar.update(task, completed=_rows_done(run))
+            if run.get("warning", warning) != warning:
+                say(warning := run["warning"], aside=True)
     return run
 
 
@@ -77,97 +46,123 @@ def require_completed(run: Any) -> None:
         raise Failure(f'the run "{run["name"]}" ended as {run["status"]}{cause}')
 
 
-def _parameters(_context: click.Context, _option: click.Parameter, given: tuple[str, ...]) -> Any:
-    parameters: dict[str, object] = {}
-    for pair in given:
-        name, equals, text = pair.partition("=")
-        if not equals:
-            raise click.BadParameter("write it as NAME=VALUE")
-        parameters[name] = text
-        with contextlib.suppress(msgspec.DecodeError):
-            parameters[name] = msgspec.json.decode(text)
-    return parameters
-
-
-async def _connection_id(client: AsyncClient, wanted: str | None, project_id: str) -> str:
-    listed = client.rest.pages("connections", "connections", projectId=project_id)
-    saved = [connection async for connection in listed]
-    chosen = [each for each in saved if wanted in (None, each["id"], each["name"])]
-    if len(chosen) == 1:
-        return str(chosen[0]["id"])
-    if not saved:
-        raise EvaltrailError("there is no connection yet: `evaltrail connect NAME --base-url URL`")
-    raise EvaltrailError(f"choose a --connection: {', '.join(each['name'] for each in saved)}")
-
-
-@click.command()
-@click.option("--dataset", required=True, help="A dataset's name or id.")
-@click.option("--dataset-version", help="Default: the newest.")
-@click.option("--connection", help="A connection's name or id. Default: the only one.")
-@click.option("--model", required=True)
-@click.option("--prompt", help="A template such as 'Answer briefly: {{input}}'.")
-@click.option(
-    "--prompt-file", type=click.File(encoding="utf-8-sig"), help="A file with the template."
-)
-@click.option(
-    "--param",
-    "parameters",
-    multiple=True,
-    metavar="NAME=VALUE",
-    callback=_parameters,
-    help="A field for the provider, such as temperature=0.",
-)
-@click.option("--name", help="Default: the dataset's name and the run's number.")
-@click.option(
-    "--sample", type=click.IntRange(1), help="Run only this many items, chosen at random."
-)
-@click.option("--seed", default=0, help="Runs with one seed get the same sample.")
-@click.option("--concurrency", type=click.IntRange(1), help="Model calls in flight. Default: 8.")
-@click.option("--score/--no-score", default=True, help="Score by exact match. Default: yes.")
-@click.option("--wait/--no-wait", default=True, help="The run goes on if you stop waiting.")
-@client_command
-async def run(
-    client: AsyncClient, prompt: str | None, prompt_file: TextIO | None, as_json: bool, **given: Any
+async def see_through(
+    client: AsyncClient, run: Any, in_words: str, *, wait: bool, as_json: bool
 ) -> None:
-    """Run a dataset through a model on the server, and score the outputs."""
-    if prompt and prompt_file:
-        raise click.UsageError("give --prompt or --prompt-file, not both")
-    template = prompt_file.read() if prompt_file else prompt
-    dataset = await client.find("dataset", given["dataset"])
-    started = await client.rest.post(
-        "runs",
-        datasetId=dataset["id"],
-        datasetVersion=given["dataset_version"],
-        connectionId=await _connection_id(client, given["connection"], dataset["projectId"]),
-        repoInfo=repo_info(),
-        prompt={"template": template} if template else None,
-        evaluators=[{"type": "exact_match"}] if given["score"] else [],
-        sample={"size": given["sample"], "seed": given["seed"]} if given["sample"] else None,
-        **{field: given[field] for field in ("name", "model", "parameters", "concurrency")},
-    )
-    if not as_json:
-        say(f'Started "{started["name"]}" on {started["progress"]["total"]:,} items')
-    if not given["wait"]:
-        if as_json:
-            print_json(started)
+    if not (wait and as_json):
+        print_result(run, as_json, in_words)
+    if not wait:
         return
-    ended = await follow_run(client, started)
+    ended = await follow_run(client, run)
     summary = await client.summary(ended["id"])
     if as_json:
         print_json({**ended, "summary": summary})
     elif summary["rowCount"]:
-        print_summary(summary, ended["name"])
+        has_own_base = ended["baseExperimentId"] and summary["baseExperimentId"]
+        base = await client.experiment(has_own_base) if has_own_base else None
+        print_summary(summary, ended["name"], base["name"] if base else None)
+        if ended["reusedOutputs"]:
+            say(f"Reused {counted(ended['reusedOutputs'], 'output')}")
+        if ended["cost"]:
+            say(f"Spent {_dollars(ended['cost'])}")
     require_completed(ended)
 
 
+def _print_plan(plan: Any, as_json: bool) -> None:
+    cost = plan["estimatedCost"]
+    print_result(
+        plan,
+        as_json,
+        f"{counted(plan['itemCount'], 'item')} of version {plan['datasetVersion']}:"
+        f" {counted(plan['plannedCalls'], 'call')},"
+        f" for {'an unknown cost' if cost is None else f'about {_dollars(cost)}'}",
+    )
+    for warning in () if as_json else plan["warnings"]:
+        say(f"Note: {warning}")
+    if plan["problems"]:
+        raise Failure("; ".join(plan["problems"]))
+
+
 @click.command()
-@click.argument("name", metavar="RUN")
+@run_options
+@click.option("--name", help="Default: the dataset's name and the run's number.")
+@click.option("--dry-run", is_flag=True, help="Only tell what it would call and cost.")
+@wait_option
+@client_command
+async def run(client: AsyncClient, wait: bool, as_json: bool, **given: Any) -> None:
+    """Run a dataset through a model or an agent on the server, and score the outputs."""
+    request = await run_request(client, given) | {"name": given["name"], "repoInfo": repo_info()}
+    if given["dry_run"]:
+        _print_plan(await client.rest.post("runs:preflight", **request), as_json)
+        return
+    started = await client.rest.post("runs", **request)
+    items = counted(started["progress"]["total"] // started["repetitions"], "item")
+    in_words = f'Started "{started["name"]}" on {items}'
+    await see_through(client, started, in_words, wait=wait, as_json=as_json)
+
+
+async def _route(client: AsyncClient, name: str) -> str:
+    return f"runs/{await client.id_of('experiment', name)}"
+
+
+@click.command()
+@run_argument
+@client_command
+async def watch(client: AsyncClient, name: str, as_json: bool) -> None:
+    """Wait for a run, and show its results."""
+    found = await client.rest.get(await _route(client, name))
+    in_words = f'"{found["name"]}" is {found["status"]}'
+    await see_through(client, found, in_words, wait=True, as_json=as_json)
+
+
+@click.command()
+@run_argument
 @client_command
 async def cancel(client: AsyncClient, name: str, as_json: bool) -> None:
     """Stop a run. The rows it has made stay."""
-    found = await client.find("experiment", name)
-    cancelled = await client.rest.post(path_of("runs/{}:cancel", found["id"]))
+    cancelled = await client.rest.post(f"{await _route(client, name)}:cancel")
     print_result(cancelled, as_json, f'Cancelled "{cancelled["name"]}"')
 
 
-COMMANDS = [connect, run, cancel]
+@click.command()
+@run_argument
+@max_cost_option
+@wait_option
+@client_command
+async def retry(client: AsyncClient, name: str, wait: bool, as_json: bool, **given: Any) -> None:
+    """Redo only the failed and the missing work of a run."""
+    again = await client.rest.post(f"{await _route(client, name)}:retry", **given)
+    await see_through(client, again, f'Retrying "{again["name"]}"', wait=wait, as_json=as_json)
+
+
+@click.command()
+@run_argument
+@evaluator_options
+@max_cost_option
+@wait_option
+@client_command
+async def rescore(client: AsyncClient, name: str, wait: bool, as_json: bool, **given: Any) -> None:
+    """Score a run's outputs with further or changed evaluators. Nothing is generated."""
+    route = await _route(client, name)
+    found = await client.rest.get(route)
+    fields = await chosen_evaluators(
+        client.in_project(found["projectId"]), given, found["connectionId"]
+    )
+    again = await client.rest.post(f"{route}:rescore", maxCost=given["maxCost"], **fields)
+    await see_through(client, again, f'Rescoring "{again["name"]}"', wait=wait, as_json=as_json)
+
+
+runs = listing(
+    "runs",
+    {
+        "Run": "name",
+        "Status": lambda each: "stopped early" if each["stopReason"] else each["status"],
+        "Rows": lambda each: f"{_rows_done(each):,} of {each['progress']['total']:,}",
+        "Errors": lambda each: each["progress"]["failed"],
+        "Model": "model",
+        "Cost": lambda each: _dollars(each["cost"]) if each["cost"] else None,
+        "Id": "id",
+    },
+)
+
+COMMANDS = [run, runs, watch, cancel, retry, rescore]

@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 
 import click
 
+from evaltrail.cli.commands.connections import save_connection
 from evaltrail.cli.commands.options import Failure
-from evaltrail.cli.commands.runs import follow_run, require_completed, save_connection
+from evaltrail.cli.commands.runs import follow_run, require_completed
 from evaltrail.cli.demo.agent import example_agent
 from evaltrail.sdk.client import AsyncClient
 from evaltrail.sdk.local import RunningStack
@@ -75,7 +76,7 @@ class Tour:
                     "To use a real one, add --base-url and --model."
                 )
             connection = await save_connection(
-                client, "demo", model.base_url, model.api_key, replace=True
+                client, "demo", baseUrl=model.base_url, apiKey=model.api_key, replace=True
             )
             # Neither the example agent nor a key given for the demo should outlive it.
             cleanup.push_async_callback(

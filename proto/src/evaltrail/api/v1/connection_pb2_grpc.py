@@ -45,6 +45,21 @@ class ConnectionServiceStub:
                 request_serializer=evaltrail_dot_api_dot_v1_dot_connection__pb2.ListConnectionsRequest.SerializeToString,
                 response_deserializer=evaltrail_dot_api_dot_v1_dot_connection__pb2.ListConnectionsResponse.FromString,
                 _registered_method=True)
+        self.GetConnection = channel.unary_unary(
+                '/evaltrail.api.v1.ConnectionService/GetConnection',
+                request_serializer=evaltrail_dot_api_dot_v1_dot_connection__pb2.GetConnectionRequest.SerializeToString,
+                response_deserializer=evaltrail_dot_api_dot_v1_dot_connection__pb2.GetConnectionResponse.FromString,
+                _registered_method=True)
+        self.UpdateConnection = channel.unary_unary(
+                '/evaltrail.api.v1.ConnectionService/UpdateConnection',
+                request_serializer=evaltrail_dot_api_dot_v1_dot_connection__pb2.UpdateConnectionRequest.SerializeToString,
+                response_deserializer=evaltrail_dot_api_dot_v1_dot_connection__pb2.UpdateConnectionResponse.FromString,
+                _registered_method=True)
+        self.TestConnection = channel.unary_unary(
+                '/evaltrail.api.v1.ConnectionService/TestConnection',
+                request_serializer=evaltrail_dot_api_dot_v1_dot_connection__pb2.TestConnectionRequest.SerializeToString,
+                response_deserializer=evaltrail_dot_api_dot_v1_dot_connection__pb2.TestConnectionResponse.FromString,
+                _registered_method=True)
         self.DeleteConnection = channel.unary_unary(
                 '/evaltrail.api.v1.ConnectionService/DeleteConnection',
                 request_serializer=evaltrail_dot_api_dot_v1_dot_connection__pb2.DeleteConnectionRequest.SerializeToString,
@@ -70,8 +85,29 @@ class ConnectionServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def GetConnection(self, request, context):
+        """Reads one connection, without its secrets.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def UpdateConnection(self, request, context):
+        """Changes the fields given. Runs under way follow within a second.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def TestConnection(self, request, context):
+        """Makes one short call, and tells how it went.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def DeleteConnection(self, request, context):
-        """Deletes a connection.
+        """Deletes a connection. The runs that are using it fail.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -89,6 +125,21 @@ def add_ConnectionServiceServicer_to_server(servicer, server):
                     servicer.ListConnections,
                     request_deserializer=evaltrail_dot_api_dot_v1_dot_connection__pb2.ListConnectionsRequest.FromString,
                     response_serializer=evaltrail_dot_api_dot_v1_dot_connection__pb2.ListConnectionsResponse.SerializeToString,
+            ),
+            'GetConnection': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetConnection,
+                    request_deserializer=evaltrail_dot_api_dot_v1_dot_connection__pb2.GetConnectionRequest.FromString,
+                    response_serializer=evaltrail_dot_api_dot_v1_dot_connection__pb2.GetConnectionResponse.SerializeToString,
+            ),
+            'UpdateConnection': grpc.unary_unary_rpc_method_handler(
+                    servicer.UpdateConnection,
+                    request_deserializer=evaltrail_dot_api_dot_v1_dot_connection__pb2.UpdateConnectionRequest.FromString,
+                    response_serializer=evaltrail_dot_api_dot_v1_dot_connection__pb2.UpdateConnectionResponse.SerializeToString,
+            ),
+            'TestConnection': grpc.unary_unary_rpc_method_handler(
+                    servicer.TestConnection,
+                    request_deserializer=evaltrail_dot_api_dot_v1_dot_connection__pb2.TestConnectionRequest.FromString,
+                    response_serializer=evaltrail_dot_api_dot_v1_dot_connection__pb2.TestConnectionResponse.SerializeToString,
             ),
             'DeleteConnection': grpc.unary_unary_rpc_method_handler(
                     servicer.DeleteConnection,
@@ -151,6 +202,87 @@ class ConnectionService:
             '/evaltrail.api.v1.ConnectionService/ListConnections',
             evaltrail_dot_api_dot_v1_dot_connection__pb2.ListConnectionsRequest.SerializeToString,
             evaltrail_dot_api_dot_v1_dot_connection__pb2.ListConnectionsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetConnection(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/evaltrail.api.v1.ConnectionService/GetConnection',
+            evaltrail_dot_api_dot_v1_dot_connection__pb2.GetConnectionRequest.SerializeToString,
+            evaltrail_dot_api_dot_v1_dot_connection__pb2.GetConnectionResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def UpdateConnection(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/evaltrail.api.v1.ConnectionService/UpdateConnection',
+            evaltrail_dot_api_dot_v1_dot_connection__pb2.UpdateConnectionRequest.SerializeToString,
+            evaltrail_dot_api_dot_v1_dot_connection__pb2.UpdateConnectionResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def TestConnection(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/evaltrail.api.v1.ConnectionService/TestConnection',
+            evaltrail_dot_api_dot_v1_dot_connection__pb2.TestConnectionRequest.SerializeToString,
+            evaltrail_dot_api_dot_v1_dot_connection__pb2.TestConnectionResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -37,8 +37,14 @@ class ConnectionServiceStub:
     """Saves a connection. A taken name is a conflict."""
     ListConnections: _grpc.UnaryUnaryMultiCallable[_connection_pb2.ListConnectionsRequest, _connection_pb2.ListConnectionsResponse]
     """Lists connections by name, without their secrets."""
+    GetConnection: _grpc.UnaryUnaryMultiCallable[_connection_pb2.GetConnectionRequest, _connection_pb2.GetConnectionResponse]
+    """Reads one connection, without its secrets."""
+    UpdateConnection: _grpc.UnaryUnaryMultiCallable[_connection_pb2.UpdateConnectionRequest, _connection_pb2.UpdateConnectionResponse]
+    """Changes the fields given. Runs under way follow within a second."""
+    TestConnection: _grpc.UnaryUnaryMultiCallable[_connection_pb2.TestConnectionRequest, _connection_pb2.TestConnectionResponse]
+    """Makes one short call, and tells how it went."""
     DeleteConnection: _grpc.UnaryUnaryMultiCallable[_connection_pb2.DeleteConnectionRequest, _connection_pb2.DeleteConnectionResponse]
-    """Deletes a connection."""
+    """Deletes a connection. The runs that are using it fail."""
 
 @_typing.type_check_only
 class ConnectionServiceAsyncStub(ConnectionServiceStub):
@@ -49,8 +55,14 @@ class ConnectionServiceAsyncStub(ConnectionServiceStub):
     """Saves a connection. A taken name is a conflict."""
     ListConnections: _aio.UnaryUnaryMultiCallable[_connection_pb2.ListConnectionsRequest, _connection_pb2.ListConnectionsResponse]  # type: ignore[assignment]
     """Lists connections by name, without their secrets."""
+    GetConnection: _aio.UnaryUnaryMultiCallable[_connection_pb2.GetConnectionRequest, _connection_pb2.GetConnectionResponse]  # type: ignore[assignment]
+    """Reads one connection, without its secrets."""
+    UpdateConnection: _aio.UnaryUnaryMultiCallable[_connection_pb2.UpdateConnectionRequest, _connection_pb2.UpdateConnectionResponse]  # type: ignore[assignment]
+    """Changes the fields given. Runs under way follow within a second."""
+    TestConnection: _aio.UnaryUnaryMultiCallable[_connection_pb2.TestConnectionRequest, _connection_pb2.TestConnectionResponse]  # type: ignore[assignment]
+    """Makes one short call, and tells how it went."""
     DeleteConnection: _aio.UnaryUnaryMultiCallable[_connection_pb2.DeleteConnectionRequest, _connection_pb2.DeleteConnectionResponse]  # type: ignore[assignment]
-    """Deletes a connection."""
+    """Deletes a connection. The runs that are using it fail."""
 
 class ConnectionServiceServicer(metaclass=_abc_1.ABCMeta):
     """Connections: where runs find their models."""
@@ -72,11 +84,35 @@ class ConnectionServiceServicer(metaclass=_abc_1.ABCMeta):
         """Lists connections by name, without their secrets."""
 
     @_abc_1.abstractmethod
+    def GetConnection(
+        self,
+        request: _connection_pb2.GetConnectionRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_connection_pb2.GetConnectionResponse, _abc.Awaitable[_connection_pb2.GetConnectionResponse]]:
+        """Reads one connection, without its secrets."""
+
+    @_abc_1.abstractmethod
+    def UpdateConnection(
+        self,
+        request: _connection_pb2.UpdateConnectionRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_connection_pb2.UpdateConnectionResponse, _abc.Awaitable[_connection_pb2.UpdateConnectionResponse]]:
+        """Changes the fields given. Runs under way follow within a second."""
+
+    @_abc_1.abstractmethod
+    def TestConnection(
+        self,
+        request: _connection_pb2.TestConnectionRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_connection_pb2.TestConnectionResponse, _abc.Awaitable[_connection_pb2.TestConnectionResponse]]:
+        """Makes one short call, and tells how it went."""
+
+    @_abc_1.abstractmethod
     def DeleteConnection(
         self,
         request: _connection_pb2.DeleteConnectionRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_connection_pb2.DeleteConnectionResponse, _abc.Awaitable[_connection_pb2.DeleteConnectionResponse]]:
-        """Deletes a connection."""
+        """Deletes a connection. The runs that are using it fail."""
 
 def add_ConnectionServiceServicer_to_server(servicer: ConnectionServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

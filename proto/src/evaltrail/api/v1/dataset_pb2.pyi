@@ -831,6 +831,7 @@ class ListItemsRequest(_message.Message):
     TAG_FIELD_NUMBER: _builtins.int
     METADATA_FIELD_NUMBER: _builtins.int
     Q_FIELD_NUMBER: _builtins.int
+    SHUFFLE_FIELD_NUMBER: _builtins.int
     dataset_id: _builtins.str
     version: _builtins.str
     """A number, a label or an RFC 3339 time. Default: the newest. A cursor stays on its own version."""
@@ -843,6 +844,8 @@ class ListItemsRequest(_message.Message):
     """How many items to pass over before the first page."""
     q: _builtins.str
     """Only items with this text, in any case, in their id, a tag or a value of their JSON."""
+    shuffle: _builtins.bool
+    """List the sample in the random order in which it was drawn."""
     @_builtins.property
     def sample(self) -> Global___Sample: ...
     @_builtins.property
@@ -866,10 +869,11 @@ class ListItemsRequest(_message.Message):
         tag: _abc.Iterable[_builtins.str] | None = ...,
         metadata: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
         q: _builtins.str = ...,
+        shuffle: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["sample", b"sample"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["cursor", b"cursor", "dataset_id", b"dataset_id", "limit", b"limit", "metadata", b"metadata", "q", b"q", "sample", b"sample", "skip", b"skip", "status", b"status", "tag", b"tag", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cursor", b"cursor", "dataset_id", b"dataset_id", "limit", b"limit", "metadata", b"metadata", "q", b"q", "sample", b"sample", "shuffle", b"shuffle", "skip", b"skip", "status", b"status", "tag", b"tag", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1259,18 +1263,24 @@ class GetVersionRequest(_message.Message):
 
     DATASET_ID_FIELD_NUMBER: _builtins.int
     VERSION_FIELD_NUMBER: _builtins.int
+    TAG_FIELD_NUMBER: _builtins.int
     dataset_id: _builtins.str
     version: _builtins.str
     """A number, a label or an RFC 3339 time. Default: the newest."""
+    @_builtins.property
+    def tag(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Count only the items with all these tags."""
+
     def __init__(
         self,
         *,
         dataset_id: _builtins.str = ...,
         version: _builtins.str = ...,
+        tag: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["dataset_id", b"dataset_id", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["dataset_id", b"dataset_id", "tag", b"tag", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

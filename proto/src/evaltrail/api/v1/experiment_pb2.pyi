@@ -199,6 +199,8 @@ class ScoreDetail(_message.Message):
 
     REASON_FIELD_NUMBER: _builtins.int
     ERROR_FIELD_NUMBER: _builtins.int
+    SKIPPED_FIELD_NUMBER: _builtins.int
+    REPLY_FIELD_NUMBER: _builtins.int
     SOURCE_FIELD_NUMBER: _builtins.int
     ACTOR_FIELD_NUMBER: _builtins.int
     CREATED_AT_FIELD_NUMBER: _builtins.int
@@ -206,6 +208,10 @@ class ScoreDetail(_message.Message):
     reason: _builtins.str
     error: _builtins.str
     """Why the scorer gave no score. It is counted as an error, never as a zero."""
+    skipped: _builtins.str
+    """Why the scorer does not apply to this row. It is counted as skipped."""
+    reply: _builtins.str
+    """What a judge answered, if no score could be read from it."""
     source: _builtins.str
     """The rest is set for a score given as feedback, and ignored in a write."""
     own_value: _builtins.float
@@ -219,14 +225,16 @@ class ScoreDetail(_message.Message):
         *,
         reason: _builtins.str | None = ...,
         error: _builtins.str | None = ...,
+        skipped: _builtins.str | None = ...,
+        reply: _builtins.str | None = ...,
         source: _builtins.str | None = ...,
         actor: _common_pb2.Actor | None = ...,
         created_at: _timestamp_pb2.Timestamp | None = ...,
         own_value: _builtins.float | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_error", b"_error", "_own_value", b"_own_value", "_reason", b"_reason", "_source", b"_source", "actor", b"actor", "created_at", b"created_at", "error", b"error", "own_value", b"own_value", "reason", b"reason", "source", b"source"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_error", b"_error", "_own_value", b"_own_value", "_reason", b"_reason", "_reply", b"_reply", "_skipped", b"_skipped", "_source", b"_source", "actor", b"actor", "created_at", b"created_at", "error", b"error", "own_value", b"own_value", "reason", b"reason", "reply", b"reply", "skipped", b"skipped", "source", b"source"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_error", b"_error", "_own_value", b"_own_value", "_reason", b"_reason", "_source", b"_source", "actor", b"actor", "created_at", b"created_at", "error", b"error", "own_value", b"own_value", "reason", b"reason", "source", b"source"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_error", b"_error", "_own_value", b"_own_value", "_reason", b"_reason", "_reply", b"_reply", "_skipped", b"_skipped", "_source", b"_source", "actor", b"actor", "created_at", b"created_at", "error", b"error", "own_value", b"own_value", "reason", b"reason", "reply", b"reply", "skipped", b"skipped", "source", b"source"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__error: _TypeAlias = _typing.Literal["error"]  # noqa: Y015
     _WhichOneofArgType__error: _TypeAlias = _typing.Literal["_error", b"_error"]  # noqa: Y015
@@ -234,6 +242,10 @@ class ScoreDetail(_message.Message):
     _WhichOneofArgType__own_value: _TypeAlias = _typing.Literal["_own_value", b"_own_value"]  # noqa: Y015
     _WhichOneofReturnType__reason: _TypeAlias = _typing.Literal["reason"]  # noqa: Y015
     _WhichOneofArgType__reason: _TypeAlias = _typing.Literal["_reason", b"_reason"]  # noqa: Y015
+    _WhichOneofReturnType__reply: _TypeAlias = _typing.Literal["reply"]  # noqa: Y015
+    _WhichOneofArgType__reply: _TypeAlias = _typing.Literal["_reply", b"_reply"]  # noqa: Y015
+    _WhichOneofReturnType__skipped: _TypeAlias = _typing.Literal["skipped"]  # noqa: Y015
+    _WhichOneofArgType__skipped: _TypeAlias = _typing.Literal["_skipped", b"_skipped"]  # noqa: Y015
     _WhichOneofReturnType__source: _TypeAlias = _typing.Literal["source"]  # noqa: Y015
     _WhichOneofArgType__source: _TypeAlias = _typing.Literal["_source", b"_source"]  # noqa: Y015
     @_typing.overload
@@ -242,6 +254,10 @@ class ScoreDetail(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__own_value) -> _WhichOneofReturnType__own_value | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__reason) -> _WhichOneofReturnType__reason | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__reply) -> _WhichOneofReturnType__reply | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__skipped) -> _WhichOneofReturnType__skipped | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__source) -> _WhichOneofReturnType__source | None: ...
 
@@ -358,6 +374,9 @@ class Row(_message.Message):
     DATASET_ITEM_ID_FIELD_NUMBER: _builtins.int
     SCORE_DETAILS_FIELD_NUMBER: _builtins.int
     COMMENTS_FIELD_NUMBER: _builtins.int
+    CONTEXT_FIELD_NUMBER: _builtins.int
+    TOOL_CALLS_FIELD_NUMBER: _builtins.int
+    REUSED_FROM_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """Your own id, of at most 256 characters. Default: a new one. A known id changes the fields
     given and merges scores by name; with `output` or `error` it replaces both, and the scores.
@@ -371,6 +390,11 @@ class Row(_message.Message):
     trace_id: _builtins.str
     span_id: _builtins.str
     dataset_item_id: _builtins.str
+    context: _builtins.str
+    """What an agent retrieved, and the tools that it called."""
+    tool_calls: _builtins.str
+    reused_from: _builtins.str
+    """The run whose output and metrics this row repeats. Ignored in a write."""
     @_builtins.property
     def scores(self) -> _containers.ScalarMap[_builtins.str, _builtins.float]:
         """From 0 to 1. In REST, true and false count as 1 and 0, and null is ignored."""
@@ -406,19 +430,26 @@ class Row(_message.Message):
         dataset_item_id: _builtins.str | None = ...,
         score_details: _abc.Mapping[_builtins.str, Global___ScoreDetail] | None = ...,
         comments: _abc.Iterable[Global___Comment] | None = ...,
+        context: _builtins.str = ...,
+        tool_calls: _builtins.str = ...,
+        reused_from: _builtins.str | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_dataset_item_id", b"_dataset_item_id", "_span_id", b"_span_id", "_trace_id", b"_trace_id", "dataset_item_id", b"dataset_item_id", "span_id", b"span_id", "tags", b"tags", "trace_id", b"trace_id"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_dataset_item_id", b"_dataset_item_id", "_reused_from", b"_reused_from", "_span_id", b"_span_id", "_trace_id", b"_trace_id", "dataset_item_id", b"dataset_item_id", "reused_from", b"reused_from", "span_id", b"span_id", "tags", b"tags", "trace_id", b"trace_id"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_dataset_item_id", b"_dataset_item_id", "_span_id", b"_span_id", "_trace_id", b"_trace_id", "comments", b"comments", "dataset_item_id", b"dataset_item_id", "error", b"error", "expected", b"expected", "id", b"id", "input", b"input", "metadata", b"metadata", "metrics", b"metrics", "output", b"output", "score_details", b"score_details", "scores", b"scores", "span_id", b"span_id", "tags", b"tags", "trace_id", b"trace_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_dataset_item_id", b"_dataset_item_id", "_reused_from", b"_reused_from", "_span_id", b"_span_id", "_trace_id", b"_trace_id", "comments", b"comments", "context", b"context", "dataset_item_id", b"dataset_item_id", "error", b"error", "expected", b"expected", "id", b"id", "input", b"input", "metadata", b"metadata", "metrics", b"metrics", "output", b"output", "reused_from", b"reused_from", "score_details", b"score_details", "scores", b"scores", "span_id", b"span_id", "tags", b"tags", "tool_calls", b"tool_calls", "trace_id", b"trace_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__dataset_item_id: _TypeAlias = _typing.Literal["dataset_item_id"]  # noqa: Y015
     _WhichOneofArgType__dataset_item_id: _TypeAlias = _typing.Literal["_dataset_item_id", b"_dataset_item_id"]  # noqa: Y015
+    _WhichOneofReturnType__reused_from: _TypeAlias = _typing.Literal["reused_from"]  # noqa: Y015
+    _WhichOneofArgType__reused_from: _TypeAlias = _typing.Literal["_reused_from", b"_reused_from"]  # noqa: Y015
     _WhichOneofReturnType__span_id: _TypeAlias = _typing.Literal["span_id"]  # noqa: Y015
     _WhichOneofArgType__span_id: _TypeAlias = _typing.Literal["_span_id", b"_span_id"]  # noqa: Y015
     _WhichOneofReturnType__trace_id: _TypeAlias = _typing.Literal["trace_id"]  # noqa: Y015
     _WhichOneofArgType__trace_id: _TypeAlias = _typing.Literal["_trace_id", b"_trace_id"]  # noqa: Y015
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__dataset_item_id) -> _WhichOneofReturnType__dataset_item_id | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__reused_from) -> _WhichOneofReturnType__reused_from | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__span_id) -> _WhichOneofReturnType__span_id | None: ...
     @_typing.overload
@@ -564,7 +595,7 @@ class Measure(_message.Message):
     pairs: _builtins.int
     """Cases with a value on both sides."""
     changed_cases: _builtins.int
-    """Cases left out of the pairs because their expected output differs."""
+    """Cases left out of the pairs because their expected output or evaluator differs."""
     improvements: _builtins.int
     regressions: _builtins.int
     paired_diff: _builtins.float
@@ -695,10 +726,16 @@ class Summary(_message.Message):
     SCORES_FIELD_NUMBER: _builtins.int
     METRICS_FIELD_NUMBER: _builtins.int
     MISSING_SCORES_FIELD_NUMBER: _builtins.int
+    STOP_REASON_FIELD_NUMBER: _builtins.int
+    BASE_STOP_REASON_FIELD_NUMBER: _builtins.int
     experiment_id: _builtins.str
     base_experiment_id: _builtins.str
     row_count: _builtins.int
     error_count: _builtins.int
+    stop_reason: _builtins.str
+    """Set if this is a run that stopped early, so that the averages cover only some of its items."""
+    base_stop_reason: _builtins.str
+    """The same, of the base."""
     @_builtins.property
     def scores(self) -> _containers.RepeatedCompositeFieldContainer[Global___Measure]: ...
     @_builtins.property
@@ -717,14 +754,25 @@ class Summary(_message.Message):
         scores: _abc.Iterable[Global___Measure] | None = ...,
         metrics: _abc.Iterable[Global___Measure] | None = ...,
         missing_scores: _abc.Iterable[_builtins.str] | None = ...,
+        stop_reason: _builtins.str | None = ...,
+        base_stop_reason: _builtins.str | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_base_experiment_id", b"_base_experiment_id", "base_experiment_id", b"base_experiment_id"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_base_experiment_id", b"_base_experiment_id", "_base_stop_reason", b"_base_stop_reason", "_stop_reason", b"_stop_reason", "base_experiment_id", b"base_experiment_id", "base_stop_reason", b"base_stop_reason", "stop_reason", b"stop_reason"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_base_experiment_id", b"_base_experiment_id", "base_experiment_id", b"base_experiment_id", "error_count", b"error_count", "experiment_id", b"experiment_id", "metrics", b"metrics", "missing_scores", b"missing_scores", "row_count", b"row_count", "scores", b"scores"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_base_experiment_id", b"_base_experiment_id", "_base_stop_reason", b"_base_stop_reason", "_stop_reason", b"_stop_reason", "base_experiment_id", b"base_experiment_id", "base_stop_reason", b"base_stop_reason", "error_count", b"error_count", "experiment_id", b"experiment_id", "metrics", b"metrics", "missing_scores", b"missing_scores", "row_count", b"row_count", "scores", b"scores", "stop_reason", b"stop_reason"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__base_experiment_id: _TypeAlias = _typing.Literal["base_experiment_id"]  # noqa: Y015
     _WhichOneofArgType__base_experiment_id: _TypeAlias = _typing.Literal["_base_experiment_id", b"_base_experiment_id"]  # noqa: Y015
+    _WhichOneofReturnType__base_stop_reason: _TypeAlias = _typing.Literal["base_stop_reason"]  # noqa: Y015
+    _WhichOneofArgType__base_stop_reason: _TypeAlias = _typing.Literal["_base_stop_reason", b"_base_stop_reason"]  # noqa: Y015
+    _WhichOneofReturnType__stop_reason: _TypeAlias = _typing.Literal["stop_reason"]  # noqa: Y015
+    _WhichOneofArgType__stop_reason: _TypeAlias = _typing.Literal["_stop_reason", b"_stop_reason"]  # noqa: Y015
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__base_experiment_id) -> _WhichOneofReturnType__base_experiment_id | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__base_stop_reason) -> _WhichOneofReturnType__base_stop_reason | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__stop_reason) -> _WhichOneofReturnType__stop_reason | None: ...
 
 Global___Summary: _TypeAlias = Summary  # noqa: Y015
 
@@ -1694,8 +1742,11 @@ class GetBreakdownResponse(_message.Message):
     BASE_EXPERIMENT_ID_FIELD_NUMBER: _builtins.int
     GROUPS_FIELD_NUMBER: _builtins.int
     TOTAL_FIELD_NUMBER: _builtins.int
+    STOP_REASON_FIELD_NUMBER: _builtins.int
     base_experiment_id: _builtins.str
     total: _builtins.int
+    stop_reason: _builtins.str
+    """As in a summary."""
     @_builtins.property
     def groups(self) -> _containers.RepeatedCompositeFieldContainer[Global___Group]:
         """The 100 largest, largest first."""
@@ -1706,14 +1757,20 @@ class GetBreakdownResponse(_message.Message):
         base_experiment_id: _builtins.str | None = ...,
         groups: _abc.Iterable[Global___Group] | None = ...,
         total: _builtins.int = ...,
+        stop_reason: _builtins.str | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_base_experiment_id", b"_base_experiment_id", "base_experiment_id", b"base_experiment_id"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_base_experiment_id", b"_base_experiment_id", "_stop_reason", b"_stop_reason", "base_experiment_id", b"base_experiment_id", "stop_reason", b"stop_reason"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_base_experiment_id", b"_base_experiment_id", "base_experiment_id", b"base_experiment_id", "groups", b"groups", "total", b"total"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_base_experiment_id", b"_base_experiment_id", "_stop_reason", b"_stop_reason", "base_experiment_id", b"base_experiment_id", "groups", b"groups", "stop_reason", b"stop_reason", "total", b"total"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__base_experiment_id: _TypeAlias = _typing.Literal["base_experiment_id"]  # noqa: Y015
     _WhichOneofArgType__base_experiment_id: _TypeAlias = _typing.Literal["_base_experiment_id", b"_base_experiment_id"]  # noqa: Y015
+    _WhichOneofReturnType__stop_reason: _TypeAlias = _typing.Literal["stop_reason"]  # noqa: Y015
+    _WhichOneofArgType__stop_reason: _TypeAlias = _typing.Literal["_stop_reason", b"_stop_reason"]  # noqa: Y015
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__base_experiment_id) -> _WhichOneofReturnType__base_experiment_id | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__stop_reason) -> _WhichOneofReturnType__stop_reason | None: ...
 
 Global___GetBreakdownResponse: _TypeAlias = GetBreakdownResponse  # noqa: Y015
 

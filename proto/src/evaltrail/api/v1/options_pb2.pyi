@@ -29,7 +29,7 @@ class _RoleEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Role.ValueType],
     ROLE_VIEWER: _Role.ValueType  # 1
     """Reads."""
     ROLE_EDITOR: _Role.ValueType  # 2
-    """Changes datasets and experiments, and starts runs."""
+    """Changes datasets, experiments, prompts, evaluators and schedules, and starts runs."""
     ROLE_ADMIN: _Role.ValueType  # 3
     """Manages keys, projects and connections."""
     ROLE_SERVICE: _Role.ValueType  # 4
@@ -42,7 +42,7 @@ ROLE_UNSPECIFIED: Role.ValueType  # 0
 ROLE_VIEWER: Role.ValueType  # 1
 """Reads."""
 ROLE_EDITOR: Role.ValueType  # 2
-"""Changes datasets and experiments, and starts runs."""
+"""Changes datasets, experiments, prompts, evaluators and schedules, and starts runs."""
 ROLE_ADMIN: Role.ValueType  # 3
 """Manages keys, projects and connections."""
 ROLE_SERVICE: Role.ValueType  # 4
@@ -61,6 +61,7 @@ class Rpc(_message.Message):
     ROUTE_FIELD_NUMBER: _builtins.int
     BODY_FIELD_NUMBER: _builtins.int
     CREATES_FIELD_NUMBER: _builtins.int
+    TAKES_FIELD_NUMBER: _builtins.int
     role: Global___Role.ValueType
     """The lowest role that may call it."""
     route: _builtins.str
@@ -69,6 +70,8 @@ class Rpc(_message.Message):
     """The field of the response that is the whole REST body. Default: the response itself."""
     creates: _builtins.bool
     """REST answers 201, unless the response has `existed` set."""
+    takes: _builtins.str
+    """The field of the request that is the whole REST body. Default: the request itself."""
     def __init__(
         self,
         *,
@@ -76,10 +79,11 @@ class Rpc(_message.Message):
         route: _builtins.str = ...,
         body: _builtins.str = ...,
         creates: _builtins.bool = ...,
+        takes: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["body", b"body", "creates", b"creates", "role", b"role", "route", b"route"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["body", b"body", "creates", b"creates", "role", b"role", "route", b"route", "takes", b"takes"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

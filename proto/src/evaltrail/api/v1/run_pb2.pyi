@@ -5,6 +5,8 @@ isort:skip_file
 
 from collections import abc as _abc
 from evaltrail.api.v1 import dataset_pb2 as _dataset_pb2
+from evaltrail.api.v1 import evaluator_pb2 as _evaluator_pb2
+from evaltrail.api.v1 import prompt_pb2 as _prompt_pb2
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from google.protobuf import timestamp_pb2 as _timestamp_pb2
@@ -20,27 +22,6 @@ else:
     from typing_extensions import TypeAlias as _TypeAlias, Never as _Never
 
 DESCRIPTOR: _descriptor.FileDescriptor
-
-class _EvaluatorType:
-    ValueType = _typing.NewType("ValueType", _builtins.int)
-    V: _TypeAlias = ValueType  # noqa: Y015
-
-class _EvaluatorTypeEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_EvaluatorType.ValueType], _builtins.type):
-    DESCRIPTOR: _descriptor.EnumDescriptor
-    EVALUATOR_TYPE_UNSPECIFIED: _EvaluatorType.ValueType  # 0
-    EVALUATOR_TYPE_EXACT_MATCH: _EvaluatorType.ValueType  # 1
-    """1 if the output equals the expected output, space at either end aside, else 0. An expected
-    output that is not a string is compared as a JSON value. Items without one are skipped.
-    """
-
-class EvaluatorType(_EvaluatorType, metaclass=_EvaluatorTypeEnumTypeWrapper): ...
-
-EVALUATOR_TYPE_UNSPECIFIED: EvaluatorType.ValueType  # 0
-EVALUATOR_TYPE_EXACT_MATCH: EvaluatorType.ValueType  # 1
-"""1 if the output equals the expected output, space at either end aside, else 0. An expected
-output that is not a string is compared as a JSON value. Items without one are skipped.
-"""
-Global___EvaluatorType: _TypeAlias = EvaluatorType  # noqa: Y015
 
 class _RunStatus:
     ValueType = _typing.NewType("ValueType", _builtins.int)
@@ -69,48 +50,71 @@ RUN_STATUS_FAILED: RunStatus.ValueType  # 4
 RUN_STATUS_CANCELLED: RunStatus.ValueType  # 5
 Global___RunStatus: _TypeAlias = RunStatus  # noqa: Y015
 
+class _RunPhase:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _RunPhaseEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_RunPhase.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    RUN_PHASE_UNSPECIFIED: _RunPhase.ValueType  # 0
+    RUN_PHASE_GENERATING: _RunPhase.ValueType  # 1
+    """Outputs are being made, and each is scored as soon as it exists."""
+    RUN_PHASE_EVALUATING: _RunPhase.ValueType  # 2
+    """Only scores are outstanding."""
+
+class RunPhase(_RunPhase, metaclass=_RunPhaseEnumTypeWrapper): ...
+
+RUN_PHASE_UNSPECIFIED: RunPhase.ValueType  # 0
+RUN_PHASE_GENERATING: RunPhase.ValueType  # 1
+"""Outputs are being made, and each is scored as soon as it exists."""
+RUN_PHASE_EVALUATING: RunPhase.ValueType  # 2
+"""Only scores are outstanding."""
+Global___RunPhase: _TypeAlias = RunPhase  # noqa: Y015
+
+class _StopCause:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _StopCauseEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_StopCause.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    STOP_CAUSE_UNSPECIFIED: _StopCause.ValueType  # 0
+    STOP_CAUSE_VERDICT: _StopCause.ValueType  # 1
+    """The stopping test reached a verdict."""
+    STOP_CAUSE_COST: _StopCause.ValueType  # 2
+    """A further row could have gone over `max_cost`."""
+
+class StopCause(_StopCause, metaclass=_StopCauseEnumTypeWrapper): ...
+
+STOP_CAUSE_UNSPECIFIED: StopCause.ValueType  # 0
+STOP_CAUSE_VERDICT: StopCause.ValueType  # 1
+"""The stopping test reached a verdict."""
+STOP_CAUSE_COST: StopCause.ValueType  # 2
+"""A further row could have gone over `max_cost`."""
+Global___StopCause: _TypeAlias = StopCause  # noqa: Y015
+
 @_typing.final
-class Prompt(_message.Message):
+class StopEarly(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
-    TEMPLATE_FIELD_NUMBER: _builtins.int
-    template: _builtins.str
-    """Sent as one user message. A variable is {{word}} or {{metadata.key}}."""
+    SCORE_FIELD_NUMBER: _builtins.int
+    SEED_FIELD_NUMBER: _builtins.int
+    score: _builtins.str
+    """The score whose verdict against the base ends the run, once it is settled."""
+    seed: _builtins.int
+    """Of the random order of the items. With a sample, its seed is used."""
     def __init__(
         self,
         *,
-        template: _builtins.str = ...,
+        score: _builtins.str = ...,
+        seed: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["template", b"template"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["score", b"score", "seed", b"seed"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-Global___Prompt: _TypeAlias = Prompt  # noqa: Y015
-
-@_typing.final
-class Evaluator(_message.Message):
-    DESCRIPTOR: _descriptor.Descriptor
-
-    NAME_FIELD_NUMBER: _builtins.int
-    TYPE_FIELD_NUMBER: _builtins.int
-    name: _builtins.str
-    """The score's name. Default: the type's."""
-    type: Global___EvaluatorType.ValueType
-    def __init__(
-        self,
-        *,
-        name: _builtins.str = ...,
-        type: Global___EvaluatorType.ValueType = ...,
-    ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
-    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name", "type", b"type"]  # noqa: Y015
-    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
-
-Global___Evaluator: _TypeAlias = Evaluator  # noqa: Y015
+Global___StopEarly: _TypeAlias = StopEarly  # noqa: Y015
 
 @_typing.final
 class RunProgress(_message.Message):
@@ -122,12 +126,13 @@ class RunProgress(_message.Message):
     FAILED_FIELD_NUMBER: _builtins.int
     SKIPPED_COMPARISONS_FIELD_NUMBER: _builtins.int
     total: _builtins.int
+    """Items times repetitions."""
     generated: _builtins.int
-    """Items with an output."""
+    """Rows with an output."""
     evaluated: _builtins.int
-    """Items whose output has been through every evaluator."""
+    """Rows whose output has been through every evaluator."""
     failed: _builtins.int
-    """Items with an error in place of an output."""
+    """Rows with an error in place of an output."""
     skipped_comparisons: _builtins.int
     """Scores not given because the item has no expected output."""
     def __init__(
@@ -169,6 +174,20 @@ class Run(_message.Message):
     CONCURRENCY_FIELD_NUMBER: _builtins.int
     CREATED_AT_FIELD_NUMBER: _builtins.int
     ENDED_AT_FIELD_NUMBER: _builtins.int
+    PHASE_FIELD_NUMBER: _builtins.int
+    STOP_REASON_FIELD_NUMBER: _builtins.int
+    WARNING_FIELD_NUMBER: _builtins.int
+    TAG_FIELD_NUMBER: _builtins.int
+    SEND_METADATA_FIELD_NUMBER: _builtins.int
+    REPETITIONS_FIELD_NUMBER: _builtins.int
+    MAX_COST_FIELD_NUMBER: _builtins.int
+    REUSE_OUTPUTS_FIELD_NUMBER: _builtins.int
+    STOP_EARLY_FIELD_NUMBER: _builtins.int
+    BASE_EXPERIMENT_ID_FIELD_NUMBER: _builtins.int
+    COST_FIELD_NUMBER: _builtins.int
+    REUSED_OUTPUTS_FIELD_NUMBER: _builtins.int
+    SCHEDULE_ID_FIELD_NUMBER: _builtins.int
+    STOP_CAUSE_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     project_id: _builtins.str
     name: _builtins.str
@@ -183,18 +202,42 @@ class Run(_message.Message):
     model: _builtins.str
     parameters: _builtins.str
     concurrency: _builtins.int
+    phase: Global___RunPhase.ValueType
+    """While it is running."""
+    stop_reason: _builtins.str
+    """Why it completed with rows still to make."""
+    warning: _builtins.str
+    """Why it is not moving, if no worker is alive."""
+    repetitions: _builtins.int
+    max_cost: _builtins.float
+    reuse_outputs: _builtins.bool
+    base_experiment_id: _builtins.str
+    """The base that it began with, which `stop_early` and pairwise judges compare with."""
+    cost: _builtins.float
+    """US dollars spent on the calls that have a price, judges included."""
+    reused_outputs: _builtins.int
+    """Rows whose output came from an earlier run."""
+    schedule_id: _builtins.str
+    stop_cause: Global___StopCause.ValueType
+    """The kind of `stop_reason`."""
     @_builtins.property
     def progress(self) -> Global___RunProgress: ...
     @_builtins.property
     def sample(self) -> _dataset_pb2.Sample: ...
     @_builtins.property
-    def prompt(self) -> Global___Prompt: ...
+    def prompt(self) -> _prompt_pb2.Prompt: ...
     @_builtins.property
-    def evaluators(self) -> _containers.RepeatedCompositeFieldContainer[Global___Evaluator]: ...
+    def evaluators(self) -> _containers.RepeatedCompositeFieldContainer[_evaluator_pb2.Evaluator]: ...
     @_builtins.property
     def created_at(self) -> _timestamp_pb2.Timestamp: ...
     @_builtins.property
     def ended_at(self) -> _timestamp_pb2.Timestamp: ...
+    @_builtins.property
+    def tag(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    @_builtins.property
+    def send_metadata(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    @_builtins.property
+    def stop_early(self) -> Global___StopEarly: ...
     def __init__(
         self,
         *,
@@ -211,19 +254,62 @@ class Run(_message.Message):
         connection_id: _builtins.str = ...,
         model: _builtins.str = ...,
         parameters: _builtins.str = ...,
-        prompt: Global___Prompt | None = ...,
-        evaluators: _abc.Iterable[Global___Evaluator] | None = ...,
+        prompt: _prompt_pb2.Prompt | None = ...,
+        evaluators: _abc.Iterable[_evaluator_pb2.Evaluator] | None = ...,
         concurrency: _builtins.int = ...,
         created_at: _timestamp_pb2.Timestamp | None = ...,
         ended_at: _timestamp_pb2.Timestamp | None = ...,
+        phase: Global___RunPhase.ValueType | None = ...,
+        stop_reason: _builtins.str | None = ...,
+        warning: _builtins.str | None = ...,
+        tag: _abc.Iterable[_builtins.str] | None = ...,
+        send_metadata: _abc.Iterable[_builtins.str] | None = ...,
+        repetitions: _builtins.int = ...,
+        max_cost: _builtins.float | None = ...,
+        reuse_outputs: _builtins.bool = ...,
+        stop_early: Global___StopEarly | None = ...,
+        base_experiment_id: _builtins.str | None = ...,
+        cost: _builtins.float = ...,
+        reused_outputs: _builtins.int = ...,
+        schedule_id: _builtins.str | None = ...,
+        stop_cause: Global___StopCause.ValueType | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_error", b"_error", "created_at", b"created_at", "ended_at", b"ended_at", "error", b"error", "progress", b"progress", "prompt", b"prompt", "sample", b"sample"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_base_experiment_id", b"_base_experiment_id", "_error", b"_error", "_max_cost", b"_max_cost", "_phase", b"_phase", "_schedule_id", b"_schedule_id", "_stop_cause", b"_stop_cause", "_stop_reason", b"_stop_reason", "_warning", b"_warning", "base_experiment_id", b"base_experiment_id", "created_at", b"created_at", "ended_at", b"ended_at", "error", b"error", "max_cost", b"max_cost", "phase", b"phase", "progress", b"progress", "prompt", b"prompt", "sample", b"sample", "schedule_id", b"schedule_id", "stop_cause", b"stop_cause", "stop_early", b"stop_early", "stop_reason", b"stop_reason", "warning", b"warning"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_error", b"_error", "concurrency", b"concurrency", "connection_id", b"connection_id", "created_at", b"created_at", "dataset_id", b"dataset_id", "dataset_version", b"dataset_version", "ended_at", b"ended_at", "error", b"error", "evaluators", b"evaluators", "id", b"id", "model", b"model", "name", b"name", "number", b"number", "parameters", b"parameters", "progress", b"progress", "project_id", b"project_id", "prompt", b"prompt", "sample", b"sample", "status", b"status"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_base_experiment_id", b"_base_experiment_id", "_error", b"_error", "_max_cost", b"_max_cost", "_phase", b"_phase", "_schedule_id", b"_schedule_id", "_stop_cause", b"_stop_cause", "_stop_reason", b"_stop_reason", "_warning", b"_warning", "base_experiment_id", b"base_experiment_id", "concurrency", b"concurrency", "connection_id", b"connection_id", "cost", b"cost", "created_at", b"created_at", "dataset_id", b"dataset_id", "dataset_version", b"dataset_version", "ended_at", b"ended_at", "error", b"error", "evaluators", b"evaluators", "id", b"id", "max_cost", b"max_cost", "model", b"model", "name", b"name", "number", b"number", "parameters", b"parameters", "phase", b"phase", "progress", b"progress", "project_id", b"project_id", "prompt", b"prompt", "repetitions", b"repetitions", "reuse_outputs", b"reuse_outputs", "reused_outputs", b"reused_outputs", "sample", b"sample", "schedule_id", b"schedule_id", "send_metadata", b"send_metadata", "status", b"status", "stop_cause", b"stop_cause", "stop_early", b"stop_early", "stop_reason", b"stop_reason", "tag", b"tag", "warning", b"warning"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__base_experiment_id: _TypeAlias = _typing.Literal["base_experiment_id"]  # noqa: Y015
+    _WhichOneofArgType__base_experiment_id: _TypeAlias = _typing.Literal["_base_experiment_id", b"_base_experiment_id"]  # noqa: Y015
     _WhichOneofReturnType__error: _TypeAlias = _typing.Literal["error"]  # noqa: Y015
     _WhichOneofArgType__error: _TypeAlias = _typing.Literal["_error", b"_error"]  # noqa: Y015
+    _WhichOneofReturnType__max_cost: _TypeAlias = _typing.Literal["max_cost"]  # noqa: Y015
+    _WhichOneofArgType__max_cost: _TypeAlias = _typing.Literal["_max_cost", b"_max_cost"]  # noqa: Y015
+    _WhichOneofReturnType__phase: _TypeAlias = _typing.Literal["phase"]  # noqa: Y015
+    _WhichOneofArgType__phase: _TypeAlias = _typing.Literal["_phase", b"_phase"]  # noqa: Y015
+    _WhichOneofReturnType__schedule_id: _TypeAlias = _typing.Literal["schedule_id"]  # noqa: Y015
+    _WhichOneofArgType__schedule_id: _TypeAlias = _typing.Literal["_schedule_id", b"_schedule_id"]  # noqa: Y015
+    _WhichOneofReturnType__stop_cause: _TypeAlias = _typing.Literal["stop_cause"]  # noqa: Y015
+    _WhichOneofArgType__stop_cause: _TypeAlias = _typing.Literal["_stop_cause", b"_stop_cause"]  # noqa: Y015
+    _WhichOneofReturnType__stop_reason: _TypeAlias = _typing.Literal["stop_reason"]  # noqa: Y015
+    _WhichOneofArgType__stop_reason: _TypeAlias = _typing.Literal["_stop_reason", b"_stop_reason"]  # noqa: Y015
+    _WhichOneofReturnType__warning: _TypeAlias = _typing.Literal["warning"]  # noqa: Y015
+    _WhichOneofArgType__warning: _TypeAlias = _typing.Literal["_warning", b"_warning"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__base_experiment_id) -> _WhichOneofReturnType__base_experiment_id | None: ...
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__error) -> _WhichOneofReturnType__error | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__max_cost) -> _WhichOneofReturnType__max_cost | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__phase) -> _WhichOneofReturnType__phase | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__schedule_id) -> _WhichOneofReturnType__schedule_id | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__stop_cause) -> _WhichOneofReturnType__stop_cause | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__stop_reason) -> _WhichOneofReturnType__stop_reason | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__warning) -> _WhichOneofReturnType__warning | None: ...
 
 Global___Run: _TypeAlias = Run  # noqa: Y015
 
@@ -243,6 +329,13 @@ class StartRunRequest(_message.Message):
     BASE_EXPERIMENT_ID_FIELD_NUMBER: _builtins.int
     SAMPLE_FIELD_NUMBER: _builtins.int
     REPO_INFO_FIELD_NUMBER: _builtins.int
+    EVALUATOR_IDS_FIELD_NUMBER: _builtins.int
+    TAG_FIELD_NUMBER: _builtins.int
+    SEND_METADATA_FIELD_NUMBER: _builtins.int
+    REPETITIONS_FIELD_NUMBER: _builtins.int
+    MAX_COST_FIELD_NUMBER: _builtins.int
+    REUSE_OUTPUTS_FIELD_NUMBER: _builtins.int
+    STOP_EARLY_FIELD_NUMBER: _builtins.int
     dataset_id: _builtins.str
     dataset_version: _builtins.str
     """A number, a label or an RFC 3339 time. Default: the newest. It is pinned at the start."""
@@ -250,23 +343,45 @@ class StartRunRequest(_message.Message):
     """Default: the dataset's name and the run's number. A taken name gets a number added."""
     connection_id: _builtins.str
     model: _builtins.str
+    """Required, except for an agent."""
     parameters: _builtins.str
     """An object of further fields for the provider, such as temperature."""
     concurrency: _builtins.int
-    """Model calls in flight. Default 8, at most 1,024."""
+    """Model calls in flight, judges' included. Default 8, at most 1,024."""
     base_experiment_id: _builtins.str
+    """Default, for `stop_early` and pairwise judges: the dataset's newest whole run."""
     repo_info: _builtins.str
     """The git state, as for an experiment."""
+    repetitions: _builtins.int
+    """Rows for each item. Default 1, at most 100."""
+    max_cost: _builtins.float
+    """US dollars. No row is begun that would go over it if it cost as much as the dearest so far."""
+    reuse_outputs: _builtins.bool
+    """Take an item's output from an earlier run of the dataset that sent the very same request."""
     @_builtins.property
-    def prompt(self) -> Global___Prompt:
+    def prompt(self) -> _prompt_pb2.Prompt:
         """Default: the item's input is the request."""
 
     @_builtins.property
-    def evaluators(self) -> _containers.RepeatedCompositeFieldContainer[Global___Evaluator]: ...
+    def evaluators(self) -> _containers.RepeatedCompositeFieldContainer[_evaluator_pb2.Evaluator]:
+        """Unsaved ones. With the saved ones, at most 50."""
+
     @_builtins.property
     def sample(self) -> _dataset_pb2.Sample:
         """Default: every active item."""
 
+    @_builtins.property
+    def evaluator_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    @_builtins.property
+    def tag(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Only items with all these tags."""
+
+    @_builtins.property
+    def send_metadata(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The keys of an item's metadata that an agent gets. Default: none."""
+
+    @_builtins.property
+    def stop_early(self) -> Global___StopEarly: ...
     def __init__(
         self,
         *,
@@ -276,18 +391,27 @@ class StartRunRequest(_message.Message):
         connection_id: _builtins.str = ...,
         model: _builtins.str = ...,
         parameters: _builtins.str = ...,
-        prompt: Global___Prompt | None = ...,
-        evaluators: _abc.Iterable[Global___Evaluator] | None = ...,
+        prompt: _prompt_pb2.Prompt | None = ...,
+        evaluators: _abc.Iterable[_evaluator_pb2.Evaluator] | None = ...,
         concurrency: _builtins.int = ...,
         base_experiment_id: _builtins.str = ...,
         sample: _dataset_pb2.Sample | None = ...,
         repo_info: _builtins.str = ...,
+        evaluator_ids: _abc.Iterable[_builtins.str] | None = ...,
+        tag: _abc.Iterable[_builtins.str] | None = ...,
+        send_metadata: _abc.Iterable[_builtins.str] | None = ...,
+        repetitions: _builtins.int = ...,
+        max_cost: _builtins.float | None = ...,
+        reuse_outputs: _builtins.bool = ...,
+        stop_early: Global___StopEarly | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["prompt", b"prompt", "sample", b"sample"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_max_cost", b"_max_cost", "max_cost", b"max_cost", "prompt", b"prompt", "sample", b"sample", "stop_early", b"stop_early"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["base_experiment_id", b"base_experiment_id", "concurrency", b"concurrency", "connection_id", b"connection_id", "dataset_id", b"dataset_id", "dataset_version", b"dataset_version", "evaluators", b"evaluators", "model", b"model", "name", b"name", "parameters", b"parameters", "prompt", b"prompt", "repo_info", b"repo_info", "sample", b"sample"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_max_cost", b"_max_cost", "base_experiment_id", b"base_experiment_id", "concurrency", b"concurrency", "connection_id", b"connection_id", "dataset_id", b"dataset_id", "dataset_version", b"dataset_version", "evaluator_ids", b"evaluator_ids", "evaluators", b"evaluators", "max_cost", b"max_cost", "model", b"model", "name", b"name", "parameters", b"parameters", "prompt", b"prompt", "repetitions", b"repetitions", "repo_info", b"repo_info", "reuse_outputs", b"reuse_outputs", "sample", b"sample", "send_metadata", b"send_metadata", "stop_early", b"stop_early", "tag", b"tag"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__max_cost: _TypeAlias = _typing.Literal["max_cost"]  # noqa: Y015
+    _WhichOneofArgType__max_cost: _TypeAlias = _typing.Literal["_max_cost", b"_max_cost"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__max_cost) -> _WhichOneofReturnType__max_cost | None: ...
 
 Global___StartRunRequest: _TypeAlias = StartRunRequest  # noqa: Y015
 
@@ -312,6 +436,104 @@ class StartRunResponse(_message.Message):
 Global___StartRunResponse: _TypeAlias = StartRunResponse  # noqa: Y015
 
 @_typing.final
+class PreflightRunRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RUN_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def run(self) -> Global___StartRunRequest: ...
+    def __init__(
+        self,
+        *,
+        run: Global___StartRunRequest | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["run", b"run"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["run", b"run"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___PreflightRunRequest: _TypeAlias = PreflightRunRequest  # noqa: Y015
+
+@_typing.final
+class Variable(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    FILLED_BY_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    filled_by: _builtins.int
+    """How many items give it a value."""
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        filled_by: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["filled_by", b"filled_by", "name", b"name"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Variable: _TypeAlias = Variable  # noqa: Y015
+
+@_typing.final
+class PreflightRunResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PROBLEMS_FIELD_NUMBER: _builtins.int
+    WARNINGS_FIELD_NUMBER: _builtins.int
+    DATASET_VERSION_FIELD_NUMBER: _builtins.int
+    ITEM_COUNT_FIELD_NUMBER: _builtins.int
+    VARIABLES_FIELD_NUMBER: _builtins.int
+    UNFILLED_VARIABLES_FIELD_NUMBER: _builtins.int
+    PLANNED_CALLS_FIELD_NUMBER: _builtins.int
+    SKIPPED_COMPARISONS_FIELD_NUMBER: _builtins.int
+    ESTIMATED_COST_FIELD_NUMBER: _builtins.int
+    dataset_version: _builtins.int
+    item_count: _builtins.int
+    planned_calls: _builtins.int
+    """For outputs and judges, without retries, reuse or an early stop."""
+    skipped_comparisons: _builtins.int
+    estimated_cost: _builtins.float
+    """US dollars, from the length of the text. Unset if a model has no price."""
+    @_builtins.property
+    def problems(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Why the run would be refused. Empty if it can start."""
+
+    @_builtins.property
+    def warnings(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    @_builtins.property
+    def variables(self) -> _containers.RepeatedCompositeFieldContainer[Global___Variable]: ...
+    @_builtins.property
+    def unfilled_variables(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The prompt's variables that no item fills."""
+
+    def __init__(
+        self,
+        *,
+        problems: _abc.Iterable[_builtins.str] | None = ...,
+        warnings: _abc.Iterable[_builtins.str] | None = ...,
+        dataset_version: _builtins.int = ...,
+        item_count: _builtins.int = ...,
+        variables: _abc.Iterable[Global___Variable] | None = ...,
+        unfilled_variables: _abc.Iterable[_builtins.str] | None = ...,
+        planned_calls: _builtins.int = ...,
+        skipped_comparisons: _builtins.int = ...,
+        estimated_cost: _builtins.float | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_estimated_cost", b"_estimated_cost", "estimated_cost", b"estimated_cost"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_estimated_cost", b"_estimated_cost", "dataset_version", b"dataset_version", "estimated_cost", b"estimated_cost", "item_count", b"item_count", "planned_calls", b"planned_calls", "problems", b"problems", "skipped_comparisons", b"skipped_comparisons", "unfilled_variables", b"unfilled_variables", "variables", b"variables", "warnings", b"warnings"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__estimated_cost: _TypeAlias = _typing.Literal["estimated_cost"]  # noqa: Y015
+    _WhichOneofArgType__estimated_cost: _TypeAlias = _typing.Literal["_estimated_cost", b"_estimated_cost"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__estimated_cost) -> _WhichOneofReturnType__estimated_cost | None: ...
+
+Global___PreflightRunResponse: _TypeAlias = PreflightRunResponse  # noqa: Y015
+
+@_typing.final
 class ListRunsRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -320,12 +542,15 @@ class ListRunsRequest(_message.Message):
     NAME_FIELD_NUMBER: _builtins.int
     LIMIT_FIELD_NUMBER: _builtins.int
     CURSOR_FIELD_NUMBER: _builtins.int
+    SCHEDULE_ID_FIELD_NUMBER: _builtins.int
     project_id: _builtins.str
     dataset_id: _builtins.str
     name: _builtins.str
     """Only runs with exactly this name."""
     limit: _builtins.int
     cursor: _builtins.str
+    schedule_id: _builtins.str
+    """Only the runs of this schedule."""
     def __init__(
         self,
         *,
@@ -334,10 +559,11 @@ class ListRunsRequest(_message.Message):
         name: _builtins.str = ...,
         limit: _builtins.int = ...,
         cursor: _builtins.str = ...,
+        schedule_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["cursor", b"cursor", "dataset_id", b"dataset_id", "limit", b"limit", "name", b"name", "project_id", b"project_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cursor", b"cursor", "dataset_id", b"dataset_id", "limit", b"limit", "name", b"name", "project_id", b"project_id", "schedule_id", b"schedule_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -406,6 +632,145 @@ class GetRunResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___GetRunResponse: _TypeAlias = GetRunResponse  # noqa: Y015
+
+@_typing.final
+class WatchRunRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RUN_ID_FIELD_NUMBER: _builtins.int
+    run_id: _builtins.str
+    def __init__(
+        self,
+        *,
+        run_id: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["run_id", b"run_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___WatchRunRequest: _TypeAlias = WatchRunRequest  # noqa: Y015
+
+@_typing.final
+class WatchRunResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RUN_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def run(self) -> Global___Run: ...
+    def __init__(
+        self,
+        *,
+        run: Global___Run | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["run", b"run"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["run", b"run"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___WatchRunResponse: _TypeAlias = WatchRunResponse  # noqa: Y015
+
+@_typing.final
+class RetryRunRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RUN_ID_FIELD_NUMBER: _builtins.int
+    MAX_COST_FIELD_NUMBER: _builtins.int
+    run_id: _builtins.str
+    max_cost: _builtins.float
+    """A new limit on all that the run has spent and will spend."""
+    def __init__(
+        self,
+        *,
+        run_id: _builtins.str = ...,
+        max_cost: _builtins.float | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_max_cost", b"_max_cost", "max_cost", b"max_cost"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_max_cost", b"_max_cost", "max_cost", b"max_cost", "run_id", b"run_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__max_cost: _TypeAlias = _typing.Literal["max_cost"]  # noqa: Y015
+    _WhichOneofArgType__max_cost: _TypeAlias = _typing.Literal["_max_cost", b"_max_cost"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__max_cost) -> _WhichOneofReturnType__max_cost | None: ...
+
+Global___RetryRunRequest: _TypeAlias = RetryRunRequest  # noqa: Y015
+
+@_typing.final
+class RetryRunResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RUN_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def run(self) -> Global___Run: ...
+    def __init__(
+        self,
+        *,
+        run: Global___Run | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["run", b"run"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["run", b"run"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RetryRunResponse: _TypeAlias = RetryRunResponse  # noqa: Y015
+
+@_typing.final
+class RescoreRunRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RUN_ID_FIELD_NUMBER: _builtins.int
+    EVALUATOR_IDS_FIELD_NUMBER: _builtins.int
+    EVALUATORS_FIELD_NUMBER: _builtins.int
+    MAX_COST_FIELD_NUMBER: _builtins.int
+    run_id: _builtins.str
+    max_cost: _builtins.float
+    """A new limit on all that the run has spent and will spend."""
+    @_builtins.property
+    def evaluator_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    @_builtins.property
+    def evaluators(self) -> _containers.RepeatedCompositeFieldContainer[_evaluator_pb2.Evaluator]:
+        """Unsaved ones."""
+
+    def __init__(
+        self,
+        *,
+        run_id: _builtins.str = ...,
+        evaluator_ids: _abc.Iterable[_builtins.str] | None = ...,
+        evaluators: _abc.Iterable[_evaluator_pb2.Evaluator] | None = ...,
+        max_cost: _builtins.float | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_max_cost", b"_max_cost", "max_cost", b"max_cost"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_max_cost", b"_max_cost", "evaluator_ids", b"evaluator_ids", "evaluators", b"evaluators", "max_cost", b"max_cost", "run_id", b"run_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__max_cost: _TypeAlias = _typing.Literal["max_cost"]  # noqa: Y015
+    _WhichOneofArgType__max_cost: _TypeAlias = _typing.Literal["_max_cost", b"_max_cost"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__max_cost) -> _WhichOneofReturnType__max_cost | None: ...
+
+Global___RescoreRunRequest: _TypeAlias = RescoreRunRequest  # noqa: Y015
+
+@_typing.final
+class RescoreRunResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RUN_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def run(self) -> Global___Run: ...
+    def __init__(
+        self,
+        *,
+        run: Global___Run | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["run", b"run"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["run", b"run"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RescoreRunResponse: _TypeAlias = RescoreRunResponse  # noqa: Y015
 
 @_typing.final
 class CancelRunRequest(_message.Message):

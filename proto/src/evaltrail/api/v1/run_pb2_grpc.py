@@ -40,6 +40,11 @@ class RunServiceStub:
                 request_serializer=evaltrail_dot_api_dot_v1_dot_run__pb2.StartRunRequest.SerializeToString,
                 response_deserializer=evaltrail_dot_api_dot_v1_dot_run__pb2.StartRunResponse.FromString,
                 _registered_method=True)
+        self.PreflightRun = channel.unary_unary(
+                '/evaltrail.api.v1.RunService/PreflightRun',
+                request_serializer=evaltrail_dot_api_dot_v1_dot_run__pb2.PreflightRunRequest.SerializeToString,
+                response_deserializer=evaltrail_dot_api_dot_v1_dot_run__pb2.PreflightRunResponse.FromString,
+                _registered_method=True)
         self.ListRuns = channel.unary_unary(
                 '/evaltrail.api.v1.RunService/ListRuns',
                 request_serializer=evaltrail_dot_api_dot_v1_dot_run__pb2.ListRunsRequest.SerializeToString,
@@ -49,6 +54,21 @@ class RunServiceStub:
                 '/evaltrail.api.v1.RunService/GetRun',
                 request_serializer=evaltrail_dot_api_dot_v1_dot_run__pb2.GetRunRequest.SerializeToString,
                 response_deserializer=evaltrail_dot_api_dot_v1_dot_run__pb2.GetRunResponse.FromString,
+                _registered_method=True)
+        self.WatchRun = channel.unary_stream(
+                '/evaltrail.api.v1.RunService/WatchRun',
+                request_serializer=evaltrail_dot_api_dot_v1_dot_run__pb2.WatchRunRequest.SerializeToString,
+                response_deserializer=evaltrail_dot_api_dot_v1_dot_run__pb2.WatchRunResponse.FromString,
+                _registered_method=True)
+        self.RetryRun = channel.unary_unary(
+                '/evaltrail.api.v1.RunService/RetryRun',
+                request_serializer=evaltrail_dot_api_dot_v1_dot_run__pb2.RetryRunRequest.SerializeToString,
+                response_deserializer=evaltrail_dot_api_dot_v1_dot_run__pb2.RetryRunResponse.FromString,
+                _registered_method=True)
+        self.RescoreRun = channel.unary_unary(
+                '/evaltrail.api.v1.RunService/RescoreRun',
+                request_serializer=evaltrail_dot_api_dot_v1_dot_run__pb2.RescoreRunRequest.SerializeToString,
+                response_deserializer=evaltrail_dot_api_dot_v1_dot_run__pb2.RescoreRunResponse.FromString,
                 _registered_method=True)
         self.CancelRun = channel.unary_unary(
                 '/evaltrail.api.v1.RunService/CancelRun',
@@ -68,6 +88,13 @@ class RunServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def PreflightRun(self, request, context):
+        """Tells what a run would call and cost, and what is wrong with it. It calls no model.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def ListRuns(self, request, context):
         """Lists runs, newest first.
         """
@@ -77,6 +104,28 @@ class RunServiceServicer:
 
     def GetRun(self, request, context):
         """Reads a run's status and progress.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def WatchRun(self, request, context):
+        """Sends the run now and at each change, until it has ended. In REST these are server-sent events.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def RetryRun(self, request, context):
+        """Redoes the failed and the missing work of a run that has ended.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def RescoreRun(self, request, context):
+        """Scores the outputs of a run that has ended, and generates nothing. A score of the same name is
+        replaced.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -97,6 +146,11 @@ def add_RunServiceServicer_to_server(servicer, server):
                     request_deserializer=evaltrail_dot_api_dot_v1_dot_run__pb2.StartRunRequest.FromString,
                     response_serializer=evaltrail_dot_api_dot_v1_dot_run__pb2.StartRunResponse.SerializeToString,
             ),
+            'PreflightRun': grpc.unary_unary_rpc_method_handler(
+                    servicer.PreflightRun,
+                    request_deserializer=evaltrail_dot_api_dot_v1_dot_run__pb2.PreflightRunRequest.FromString,
+                    response_serializer=evaltrail_dot_api_dot_v1_dot_run__pb2.PreflightRunResponse.SerializeToString,
+            ),
             'ListRuns': grpc.unary_unary_rpc_method_handler(
                     servicer.ListRuns,
                     request_deserializer=evaltrail_dot_api_dot_v1_dot_run__pb2.ListRunsRequest.FromString,
@@ -106,6 +160,21 @@ def add_RunServiceServicer_to_server(servicer, server):
                     servicer.GetRun,
                     request_deserializer=evaltrail_dot_api_dot_v1_dot_run__pb2.GetRunRequest.FromString,
                     response_serializer=evaltrail_dot_api_dot_v1_dot_run__pb2.GetRunResponse.SerializeToString,
+            ),
+            'WatchRun': grpc.unary_stream_rpc_method_handler(
+                    servicer.WatchRun,
+                    request_deserializer=evaltrail_dot_api_dot_v1_dot_run__pb2.WatchRunRequest.FromString,
+                    response_serializer=evaltrail_dot_api_dot_v1_dot_run__pb2.WatchRunResponse.SerializeToString,
+            ),
+            'RetryRun': grpc.unary_unary_rpc_method_handler(
+                    servicer.RetryRun,
+                    request_deserializer=evaltrail_dot_api_dot_v1_dot_run__pb2.RetryRunRequest.FromString,
+                    response_serializer=evaltrail_dot_api_dot_v1_dot_run__pb2.RetryRunResponse.SerializeToString,
+            ),
+            'RescoreRun': grpc.unary_unary_rpc_method_handler(
+                    servicer.RescoreRun,
+                    request_deserializer=evaltrail_dot_api_dot_v1_dot_run__pb2.RescoreRunRequest.FromString,
+                    response_serializer=evaltrail_dot_api_dot_v1_dot_run__pb2.RescoreRunResponse.SerializeToString,
             ),
             'CancelRun': grpc.unary_unary_rpc_method_handler(
                     servicer.CancelRun,
@@ -141,6 +210,33 @@ class RunService:
             '/evaltrail.api.v1.RunService/StartRun',
             evaltrail_dot_api_dot_v1_dot_run__pb2.StartRunRequest.SerializeToString,
             evaltrail_dot_api_dot_v1_dot_run__pb2.StartRunResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def PreflightRun(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/evaltrail.api.v1.RunService/PreflightRun',
+            evaltrail_dot_api_dot_v1_dot_run__pb2.PreflightRunRequest.SerializeToString,
+            evaltrail_dot_api_dot_v1_dot_run__pb2.PreflightRunResponse.FromString,
             options,
             channel_credentials,
             insecure,
@@ -195,6 +291,87 @@ class RunService:
             '/evaltrail.api.v1.RunService/GetRun',
             evaltrail_dot_api_dot_v1_dot_run__pb2.GetRunRequest.SerializeToString,
             evaltrail_dot_api_dot_v1_dot_run__pb2.GetRunResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def WatchRun(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/evaltrail.api.v1.RunService/WatchRun',
+            evaltrail_dot_api_dot_v1_dot_run__pb2.WatchRunRequest.SerializeToString,
+            evaltrail_dot_api_dot_v1_dot_run__pb2.WatchRunResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def RetryRun(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/evaltrail.api.v1.RunService/RetryRun',
+            evaltrail_dot_api_dot_v1_dot_run__pb2.RetryRunRequest.SerializeToString,
+            evaltrail_dot_api_dot_v1_dot_run__pb2.RetryRunResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def RescoreRun(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/evaltrail.api.v1.RunService/RescoreRun',
+            evaltrail_dot_api_dot_v1_dot_run__pb2.RescoreRunRequest.SerializeToString,
+            evaltrail_dot_api_dot_v1_dot_run__pb2.RescoreRunResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -35,10 +35,20 @@ class RunServiceStub:
     def __new__(cls, channel: _aio.Channel) -> RunServiceAsyncStub: ...
     StartRun: _grpc.UnaryUnaryMultiCallable[_run_pb2.StartRunRequest, _run_pb2.StartRunResponse]
     """Starts a run, and replies without waiting for it."""
+    PreflightRun: _grpc.UnaryUnaryMultiCallable[_run_pb2.PreflightRunRequest, _run_pb2.PreflightRunResponse]
+    """Tells what a run would call and cost, and what is wrong with it. It calls no model."""
     ListRuns: _grpc.UnaryUnaryMultiCallable[_run_pb2.ListRunsRequest, _run_pb2.ListRunsResponse]
     """Lists runs, newest first."""
     GetRun: _grpc.UnaryUnaryMultiCallable[_run_pb2.GetRunRequest, _run_pb2.GetRunResponse]
     """Reads a run's status and progress."""
+    WatchRun: _grpc.UnaryStreamMultiCallable[_run_pb2.WatchRunRequest, _run_pb2.WatchRunResponse]
+    """Sends the run now and at each change, until it has ended. In REST these are server-sent events."""
+    RetryRun: _grpc.UnaryUnaryMultiCallable[_run_pb2.RetryRunRequest, _run_pb2.RetryRunResponse]
+    """Redoes the failed and the missing work of a run that has ended."""
+    RescoreRun: _grpc.UnaryUnaryMultiCallable[_run_pb2.RescoreRunRequest, _run_pb2.RescoreRunResponse]
+    """Scores the outputs of a run that has ended, and generates nothing. A score of the same name is
+    replaced.
+    """
     CancelRun: _grpc.UnaryUnaryMultiCallable[_run_pb2.CancelRunRequest, _run_pb2.CancelRunResponse]
     """Stops a run. The rows it has made stay."""
 
@@ -49,10 +59,20 @@ class RunServiceAsyncStub(RunServiceStub):
     def __init__(self, channel: _aio.Channel) -> None: ...
     StartRun: _aio.UnaryUnaryMultiCallable[_run_pb2.StartRunRequest, _run_pb2.StartRunResponse]  # type: ignore[assignment]
     """Starts a run, and replies without waiting for it."""
+    PreflightRun: _aio.UnaryUnaryMultiCallable[_run_pb2.PreflightRunRequest, _run_pb2.PreflightRunResponse]  # type: ignore[assignment]
+    """Tells what a run would call and cost, and what is wrong with it. It calls no model."""
     ListRuns: _aio.UnaryUnaryMultiCallable[_run_pb2.ListRunsRequest, _run_pb2.ListRunsResponse]  # type: ignore[assignment]
     """Lists runs, newest first."""
     GetRun: _aio.UnaryUnaryMultiCallable[_run_pb2.GetRunRequest, _run_pb2.GetRunResponse]  # type: ignore[assignment]
     """Reads a run's status and progress."""
+    WatchRun: _aio.UnaryStreamMultiCallable[_run_pb2.WatchRunRequest, _run_pb2.WatchRunResponse]  # type: ignore[assignment]
+    """Sends the run now and at each change, until it has ended. In REST these are server-sent events."""
+    RetryRun: _aio.UnaryUnaryMultiCallable[_run_pb2.RetryRunRequest, _run_pb2.RetryRunResponse]  # type: ignore[assignment]
+    """Redoes the failed and the missing work of a run that has ended."""
+    RescoreRun: _aio.UnaryUnaryMultiCallable[_run_pb2.RescoreRunRequest, _run_pb2.RescoreRunResponse]  # type: ignore[assignment]
+    """Scores the outputs of a run that has ended, and generates nothing. A score of the same name is
+    replaced.
+    """
     CancelRun: _aio.UnaryUnaryMultiCallable[_run_pb2.CancelRunRequest, _run_pb2.CancelRunResponse]  # type: ignore[assignment]
     """Stops a run. The rows it has made stay."""
 
@@ -66,6 +86,14 @@ class RunServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_run_pb2.StartRunResponse, _abc.Awaitable[_run_pb2.StartRunResponse]]:
         """Starts a run, and replies without waiting for it."""
+
+    @_abc_1.abstractmethod
+    def PreflightRun(
+        self,
+        request: _run_pb2.PreflightRunRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_run_pb2.PreflightRunResponse, _abc.Awaitable[_run_pb2.PreflightRunResponse]]:
+        """Tells what a run would call and cost, and what is wrong with it. It calls no model."""
 
     @_abc_1.abstractmethod
     def ListRuns(
@@ -82,6 +110,32 @@ class RunServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_run_pb2.GetRunResponse, _abc.Awaitable[_run_pb2.GetRunResponse]]:
         """Reads a run's status and progress."""
+
+    @_abc_1.abstractmethod
+    def WatchRun(
+        self,
+        request: _run_pb2.WatchRunRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_abc.Iterator[_run_pb2.WatchRunResponse], _abc.AsyncIterator[_run_pb2.WatchRunResponse]]:
+        """Sends the run now and at each change, until it has ended. In REST these are server-sent events."""
+
+    @_abc_1.abstractmethod
+    def RetryRun(
+        self,
+        request: _run_pb2.RetryRunRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_run_pb2.RetryRunResponse, _abc.Awaitable[_run_pb2.RetryRunResponse]]:
+        """Redoes the failed and the missing work of a run that has ended."""
+
+    @_abc_1.abstractmethod
+    def RescoreRun(
+        self,
+        request: _run_pb2.RescoreRunRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_run_pb2.RescoreRunResponse, _abc.Awaitable[_run_pb2.RescoreRunResponse]]:
+        """Scores the outputs of a run that has ended, and generates nothing. A score of the same name is
+        replaced.
+        """
 
     @_abc_1.abstractmethod
     def CancelRun(

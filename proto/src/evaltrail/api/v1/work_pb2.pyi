@@ -69,6 +69,34 @@ class Attempt(_message.Message):
 Global___Attempt: _TypeAlias = Attempt  # noqa: Y015
 
 @_typing.final
+class OpenConnection(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CONNECTION_FIELD_NUMBER: _builtins.int
+    SECRETS_FIELD_NUMBER: _builtins.int
+    PROBLEM_FIELD_NUMBER: _builtins.int
+    problem: _builtins.str
+    """Why it cannot be used, if it cannot. Then only its id is set."""
+    @_builtins.property
+    def connection(self) -> _connection_pb2.Connection: ...
+    @_builtins.property
+    def secrets(self) -> _connection_pb2.ConnectionSecrets: ...
+    def __init__(
+        self,
+        *,
+        connection: _connection_pb2.Connection | None = ...,
+        secrets: _connection_pb2.ConnectionSecrets | None = ...,
+        problem: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["connection", b"connection", "secrets", b"secrets"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["connection", b"connection", "problem", b"problem", "secrets", b"secrets"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___OpenConnection: _TypeAlias = OpenConnection  # noqa: Y015
+
+@_typing.final
 class ClaimSliceRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -94,102 +122,215 @@ class ClaimSliceResponse(_message.Message):
 
     ATTEMPT_FIELD_NUMBER: _builtins.int
     RUN_FIELD_NUMBER: _builtins.int
-    FIRST_ITEM_FIELD_NUMBER: _builtins.int
-    ITEM_COUNT_FIELD_NUMBER: _builtins.int
     CONCURRENCY_FIELD_NUMBER: _builtins.int
-    BASE_URL_FIELD_NUMBER: _builtins.int
-    SECRETS_FIELD_NUMBER: _builtins.int
-    first_item: _builtins.int
-    item_count: _builtins.int
+    CONNECTIONS_FIELD_NUMBER: _builtins.int
+    BUDGET_FIELD_NUMBER: _builtins.int
     concurrency: _builtins.int
-    base_url: _builtins.str
+    budget: _builtins.float
+    """The US dollars that this attempt may spend, if the run has a `max_cost`."""
     @_builtins.property
     def attempt(self) -> Global___Attempt: ...
     @_builtins.property
     def run(self) -> _run_pb2.Run: ...
     @_builtins.property
-    def secrets(self) -> _connection_pb2.ConnectionSecrets: ...
+    def connections(self) -> _containers.RepeatedCompositeFieldContainer[Global___OpenConnection]:
+        """Those of the model and of the judges."""
+
     def __init__(
         self,
         *,
         attempt: Global___Attempt | None = ...,
         run: _run_pb2.Run | None = ...,
-        first_item: _builtins.int = ...,
-        item_count: _builtins.int = ...,
         concurrency: _builtins.int = ...,
-        base_url: _builtins.str = ...,
-        secrets: _connection_pb2.ConnectionSecrets | None = ...,
+        connections: _abc.Iterable[Global___OpenConnection] | None = ...,
+        budget: _builtins.float | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "run", b"run", "secrets", b"secrets"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_budget", b"_budget", "attempt", b"attempt", "budget", b"budget", "run", b"run"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "base_url", b"base_url", "concurrency", b"concurrency", "first_item", b"first_item", "item_count", b"item_count", "run", b"run", "secrets", b"secrets"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_budget", b"_budget", "attempt", b"attempt", "budget", b"budget", "concurrency", b"concurrency", "connections", b"connections", "run", b"run"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__budget: _TypeAlias = _typing.Literal["budget"]  # noqa: Y015
+    _WhichOneofArgType__budget: _TypeAlias = _typing.Literal["_budget", b"_budget"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__budget) -> _WhichOneofReturnType__budget | None: ...
 
 Global___ClaimSliceResponse: _TypeAlias = ClaimSliceResponse  # noqa: Y015
 
 @_typing.final
-class FindMissingRowsRequest(_message.Message):
+class Task(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
-    RUN_ID_FIELD_NUMBER: _builtins.int
-    ROW_IDS_FIELD_NUMBER: _builtins.int
-    run_id: _builtins.str
+    ROW_FIELD_NUMBER: _builtins.int
+    SCORES_FIELD_NUMBER: _builtins.int
+    EXISTS_FIELD_NUMBER: _builtins.int
+    BASE_OUTPUT_FIELD_NUMBER: _builtins.int
+    exists: _builtins.bool
+    """Whether the row is stored."""
+    base_output: _builtins.str
+    """For pairwise judges, as JSON text."""
     @_builtins.property
-    def row_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    def row(self) -> _experiment_pb2.Row:
+        """The item's fields, and the output if there is one already."""
+
+    @_builtins.property
+    def scores(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The evaluators to run, by name."""
+
     def __init__(
         self,
         *,
-        run_id: _builtins.str = ...,
-        row_ids: _abc.Iterable[_builtins.str] | None = ...,
+        row: _experiment_pb2.Row | None = ...,
+        scores: _abc.Iterable[_builtins.str] | None = ...,
+        exists: _builtins.bool = ...,
+        base_output: _builtins.str = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["row", b"row"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["row_ids", b"row_ids", "run_id", b"run_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["base_output", b"base_output", "exists", b"exists", "row", b"row", "scores", b"scores"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-Global___FindMissingRowsRequest: _TypeAlias = FindMissingRowsRequest  # noqa: Y015
+Global___Task: _TypeAlias = Task  # noqa: Y015
 
 @_typing.final
-class FindMissingRowsResponse(_message.Message):
+class TaskCursor(_message.Message):
+    """A place among the stored rows and, once those are done with, among the items."""
+
     DESCRIPTOR: _descriptor.Descriptor
 
-    ROW_IDS_FIELD_NUMBER: _builtins.int
-    @_builtins.property
-    def row_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    POSITION_FIELD_NUMBER: _builtins.int
+    IS_AMONG_ITEMS_FIELD_NUMBER: _builtins.int
+    ITEMS_CURSOR_FIELD_NUMBER: _builtins.int
+    ITEMS_DONE_FIELD_NUMBER: _builtins.int
+    position: _builtins.int
+    """That of the last stored row. Among the items, how many rows of this page have been given."""
+    is_among_items: _builtins.bool
+    items_cursor: _builtins.str
+    items_done: _builtins.int
     def __init__(
         self,
         *,
-        row_ids: _abc.Iterable[_builtins.str] | None = ...,
+        position: _builtins.int = ...,
+        is_among_items: _builtins.bool = ...,
+        items_cursor: _builtins.str = ...,
+        items_done: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["row_ids", b"row_ids"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["is_among_items", b"is_among_items", "items_cursor", b"items_cursor", "items_done", b"items_done", "position", b"position"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-Global___FindMissingRowsResponse: _TypeAlias = FindMissingRowsResponse  # noqa: Y015
+Global___TaskCursor: _TypeAlias = TaskCursor  # noqa: Y015
+
+@_typing.final
+class ListTasksRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SLICE_FIELD_NUMBER: _builtins.int
+    CURSOR_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def slice(self) -> Global___Slice: ...
+    @_builtins.property
+    def cursor(self) -> Global___TaskCursor: ...
+    def __init__(
+        self,
+        *,
+        slice: Global___Slice | None = ...,
+        cursor: Global___TaskCursor | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["cursor", b"cursor", "slice", b"slice"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cursor", b"cursor", "slice", b"slice"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListTasksRequest: _TypeAlias = ListTasksRequest  # noqa: Y015
+
+@_typing.final
+class ListTasksResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TASKS_FIELD_NUMBER: _builtins.int
+    CURSOR_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def tasks(self) -> _containers.RepeatedCompositeFieldContainer[Global___Task]: ...
+    @_builtins.property
+    def cursor(self) -> Global___TaskCursor:
+        """Unset at the end."""
+
+    def __init__(
+        self,
+        *,
+        tasks: _abc.Iterable[Global___Task] | None = ...,
+        cursor: Global___TaskCursor | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["cursor", b"cursor"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cursor", b"cursor", "tasks", b"tasks"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListTasksResponse: _TypeAlias = ListTasksResponse  # noqa: Y015
+
+@_typing.final
+class Result(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ROW_FIELD_NUMBER: _builtins.int
+    AWAITED_FIELD_NUMBER: _builtins.int
+    HAS_EXPECTED_FIELD_NUMBER: _builtins.int
+    has_expected: _builtins.bool
+    """Whether the row has an expected output, among those fields or stored."""
+    @_builtins.property
+    def row(self) -> _experiment_pb2.Row:
+        """The fields to write."""
+
+    @_builtins.property
+    def awaited(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The evaluators that have yet to score it."""
+
+    def __init__(
+        self,
+        *,
+        row: _experiment_pb2.Row | None = ...,
+        awaited: _abc.Iterable[_builtins.str] | None = ...,
+        has_expected: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["row", b"row"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["awaited", b"awaited", "has_expected", b"has_expected", "row", b"row"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Result: _TypeAlias = Result  # noqa: Y015
 
 @_typing.final
 class RecordResultsRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     ATTEMPT_FIELD_NUMBER: _builtins.int
-    ROWS_FIELD_NUMBER: _builtins.int
+    BATCH_FIELD_NUMBER: _builtins.int
+    RESULTS_FIELD_NUMBER: _builtins.int
+    COST_FIELD_NUMBER: _builtins.int
+    batch: _builtins.int
+    """It rises within the attempt, so that one sent twice counts once."""
+    cost: _builtins.float
+    """Spent since the batch before."""
     @_builtins.property
     def attempt(self) -> Global___Attempt: ...
     @_builtins.property
-    def rows(self) -> _containers.RepeatedCompositeFieldContainer[_experiment_pb2.Row]: ...
+    def results(self) -> _containers.RepeatedCompositeFieldContainer[Global___Result]: ...
     def __init__(
         self,
         *,
         attempt: Global___Attempt | None = ...,
-        rows: _abc.Iterable[_experiment_pb2.Row] | None = ...,
+        batch: _builtins.int = ...,
+        results: _abc.Iterable[Global___Result] | None = ...,
+        cost: _builtins.float = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "rows", b"rows"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "batch", b"batch", "cost", b"cost", "results", b"results"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -199,12 +340,23 @@ Global___RecordResultsRequest: _TypeAlias = RecordResultsRequest  # noqa: Y015
 class RecordResultsResponse(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
+    CONNECTIONS_FIELD_NUMBER: _builtins.int
+    IS_SETTLED_FIELD_NUMBER: _builtins.int
+    is_settled: _builtins.bool
+    """The run's stopping test has reached a verdict."""
+    @_builtins.property
+    def connections(self) -> _containers.RepeatedCompositeFieldContainer[Global___OpenConnection]:
+        """As they are now."""
+
     def __init__(
         self,
+        *,
+        connections: _abc.Iterable[Global___OpenConnection] | None = ...,
+        is_settled: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["connections", b"connections", "is_settled", b"is_settled"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -216,8 +368,11 @@ class FinishSliceRequest(_message.Message):
 
     ATTEMPT_FIELD_NUMBER: _builtins.int
     ERROR_FIELD_NUMBER: _builtins.int
+    IS_OUT_OF_MONEY_FIELD_NUMBER: _builtins.int
     error: _builtins.str
     """Why the whole run cannot go on."""
+    is_out_of_money: _builtins.bool
+    """Work was left undone, to stay within `max_cost`."""
     @_builtins.property
     def attempt(self) -> Global___Attempt: ...
     def __init__(
@@ -225,10 +380,11 @@ class FinishSliceRequest(_message.Message):
         *,
         attempt: Global___Attempt | None = ...,
         error: _builtins.str | None = ...,
+        is_out_of_money: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_error", b"_error", "attempt", b"attempt", "error", b"error"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_error", b"_error", "attempt", b"attempt", "error", b"error"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_error", b"_error", "attempt", b"attempt", "error", b"error", "is_out_of_money", b"is_out_of_money"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__error: _TypeAlias = _typing.Literal["error"]  # noqa: Y015
     _WhichOneofArgType__error: _TypeAlias = _typing.Literal["_error", b"_error"]  # noqa: Y015
@@ -250,3 +406,122 @@ class FinishSliceResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___FinishSliceResponse: _TypeAlias = FinishSliceResponse  # noqa: Y015
+
+@_typing.final
+class Demand(_message.Message):
+    """A worker's calls for one run."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    IN_FLIGHT_FIELD_NUMBER: _builtins.int
+    WAITING_FIELD_NUMBER: _builtins.int
+    in_flight: _builtins.int
+    waiting: _builtins.int
+    def __init__(
+        self,
+        *,
+        in_flight: _builtins.int = ...,
+        waiting: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["in_flight", b"in_flight", "waiting", b"waiting"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Demand: _TypeAlias = Demand  # noqa: Y015
+
+@_typing.final
+class ExchangePermitsRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class DemandsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        @_builtins.property
+        def value(self) -> Global___Demand: ...
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: Global___Demand | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["value", b"value"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    CONNECTION_ID_FIELD_NUMBER: _builtins.int
+    WORKER_FIELD_NUMBER: _builtins.int
+    DEMANDS_FIELD_NUMBER: _builtins.int
+    PAUSE_SECONDS_FIELD_NUMBER: _builtins.int
+    connection_id: _builtins.str
+    worker: _builtins.str
+    pause_seconds: _builtins.float
+    """How long the provider has asked to be left alone."""
+    @_builtins.property
+    def demands(self) -> _containers.MessageMap[_builtins.str, Global___Demand]:
+        """By run id."""
+
+    def __init__(
+        self,
+        *,
+        connection_id: _builtins.str = ...,
+        worker: _builtins.str = ...,
+        demands: _abc.Mapping[_builtins.str, Global___Demand] | None = ...,
+        pause_seconds: _builtins.float = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["connection_id", b"connection_id", "demands", b"demands", "pause_seconds", b"pause_seconds", "worker", b"worker"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ExchangePermitsRequest: _TypeAlias = ExchangePermitsRequest  # noqa: Y015
+
+@_typing.final
+class Permit(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RUN_ID_FIELD_NUMBER: _builtins.int
+    DELAY_SECONDS_FIELD_NUMBER: _builtins.int
+    run_id: _builtins.str
+    delay_seconds: _builtins.float
+    def __init__(
+        self,
+        *,
+        run_id: _builtins.str = ...,
+        delay_seconds: _builtins.float = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["delay_seconds", b"delay_seconds", "run_id", b"run_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Permit: _TypeAlias = Permit  # noqa: Y015
+
+@_typing.final
+class ExchangePermitsResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PERMITS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def permits(self) -> _containers.RepeatedCompositeFieldContainer[Global___Permit]: ...
+    def __init__(
+        self,
+        *,
+        permits: _abc.Iterable[Global___Permit] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["permits", b"permits"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ExchangePermitsResponse: _TypeAlias = ExchangePermitsResponse  # noqa: Y015

@@ -41,10 +41,10 @@ class WorkServiceStub:
                 request_serializer=evaltrail_dot_api_dot_v1_dot_work__pb2.ClaimSliceRequest.SerializeToString,
                 response_deserializer=evaltrail_dot_api_dot_v1_dot_work__pb2.ClaimSliceResponse.FromString,
                 _registered_method=True)
-        self.FindMissingRows = channel.unary_unary(
-                '/evaltrail.api.v1.WorkService/FindMissingRows',
-                request_serializer=evaltrail_dot_api_dot_v1_dot_work__pb2.FindMissingRowsRequest.SerializeToString,
-                response_deserializer=evaltrail_dot_api_dot_v1_dot_work__pb2.FindMissingRowsResponse.FromString,
+        self.ListTasks = channel.unary_unary(
+                '/evaltrail.api.v1.WorkService/ListTasks',
+                request_serializer=evaltrail_dot_api_dot_v1_dot_work__pb2.ListTasksRequest.SerializeToString,
+                response_deserializer=evaltrail_dot_api_dot_v1_dot_work__pb2.ListTasksResponse.FromString,
                 _registered_method=True)
         self.RecordResults = channel.unary_unary(
                 '/evaltrail.api.v1.WorkService/RecordResults',
@@ -55,6 +55,11 @@ class WorkServiceStub:
                 '/evaltrail.api.v1.WorkService/FinishSlice',
                 request_serializer=evaltrail_dot_api_dot_v1_dot_work__pb2.FinishSliceRequest.SerializeToString,
                 response_deserializer=evaltrail_dot_api_dot_v1_dot_work__pb2.FinishSliceResponse.FromString,
+                _registered_method=True)
+        self.ExchangePermits = channel.unary_unary(
+                '/evaltrail.api.v1.WorkService/ExchangePermits',
+                request_serializer=evaltrail_dot_api_dot_v1_dot_work__pb2.ExchangePermitsRequest.SerializeToString,
+                response_deserializer=evaltrail_dot_api_dot_v1_dot_work__pb2.ExchangePermitsResponse.FromString,
                 _registered_method=True)
 
 
@@ -70,15 +75,15 @@ class WorkServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
-    def FindMissingRows(self, request, context):
-        """Tells which of some items still lack a row.
+    def ListTasks(self, request, context):
+        """Lists a slice's work: first the rows that await something, then those yet to be made.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def RecordResults(self, request, context):
-        """Stores rows, passing over those already stored. With none, it only checks the attempt.
+        """Stores a batch of results, unless it has been stored. With none, it only checks the attempt.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -86,6 +91,13 @@ class WorkServiceServicer:
 
     def FinishSlice(self, request, context):
         """Ends a slice, and the run with its last one.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ExchangePermits(self, request, context):
+        """Reports a worker's calls on a connection with limits, and grants it further ones.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -99,10 +111,10 @@ def add_WorkServiceServicer_to_server(servicer, server):
                     request_deserializer=evaltrail_dot_api_dot_v1_dot_work__pb2.ClaimSliceRequest.FromString,
                     response_serializer=evaltrail_dot_api_dot_v1_dot_work__pb2.ClaimSliceResponse.SerializeToString,
             ),
-            'FindMissingRows': grpc.unary_unary_rpc_method_handler(
-                    servicer.FindMissingRows,
-                    request_deserializer=evaltrail_dot_api_dot_v1_dot_work__pb2.FindMissingRowsRequest.FromString,
-                    response_serializer=evaltrail_dot_api_dot_v1_dot_work__pb2.FindMissingRowsResponse.SerializeToString,
+            'ListTasks': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListTasks,
+                    request_deserializer=evaltrail_dot_api_dot_v1_dot_work__pb2.ListTasksRequest.FromString,
+                    response_serializer=evaltrail_dot_api_dot_v1_dot_work__pb2.ListTasksResponse.SerializeToString,
             ),
             'RecordResults': grpc.unary_unary_rpc_method_handler(
                     servicer.RecordResults,
@@ -113,6 +125,11 @@ def add_WorkServiceServicer_to_server(servicer, server):
                     servicer.FinishSlice,
                     request_deserializer=evaltrail_dot_api_dot_v1_dot_work__pb2.FinishSliceRequest.FromString,
                     response_serializer=evaltrail_dot_api_dot_v1_dot_work__pb2.FinishSliceResponse.SerializeToString,
+            ),
+            'ExchangePermits': grpc.unary_unary_rpc_method_handler(
+                    servicer.ExchangePermits,
+                    request_deserializer=evaltrail_dot_api_dot_v1_dot_work__pb2.ExchangePermitsRequest.FromString,
+                    response_serializer=evaltrail_dot_api_dot_v1_dot_work__pb2.ExchangePermitsResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -155,7 +172,7 @@ class WorkService:
             _registered_method=True)
 
     @staticmethod
-    def FindMissingRows(request,
+    def ListTasks(request,
             target,
             options=(),
             channel_credentials=None,
@@ -168,9 +185,9 @@ class WorkService:
         return grpc.experimental.unary_unary(
             request,
             target,
-            '/evaltrail.api.v1.WorkService/FindMissingRows',
-            evaltrail_dot_api_dot_v1_dot_work__pb2.FindMissingRowsRequest.SerializeToString,
-            evaltrail_dot_api_dot_v1_dot_work__pb2.FindMissingRowsResponse.FromString,
+            '/evaltrail.api.v1.WorkService/ListTasks',
+            evaltrail_dot_api_dot_v1_dot_work__pb2.ListTasksRequest.SerializeToString,
+            evaltrail_dot_api_dot_v1_dot_work__pb2.ListTasksResponse.FromString,
             options,
             channel_credentials,
             insecure,
@@ -225,6 +242,33 @@ class WorkService:
             '/evaltrail.api.v1.WorkService/FinishSlice',
             evaltrail_dot_api_dot_v1_dot_work__pb2.FinishSliceRequest.SerializeToString,
             evaltrail_dot_api_dot_v1_dot_work__pb2.FinishSliceResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ExchangePermits(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/evaltrail.api.v1.WorkService/ExchangePermits',
+            evaltrail_dot_api_dot_v1_dot_work__pb2.ExchangePermitsRequest.SerializeToString,
+            evaltrail_dot_api_dot_v1_dot_work__pb2.ExchangePermitsResponse.FromString,
             options,
             channel_credentials,
             insecure,

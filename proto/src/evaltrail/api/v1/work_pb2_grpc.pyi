@@ -37,12 +37,14 @@ class WorkServiceStub:
     def __new__(cls, channel: _aio.Channel) -> WorkServiceAsyncStub: ...
     ClaimSlice: _grpc.UnaryUnaryMultiCallable[_work_pb2.ClaimSliceRequest, _work_pb2.ClaimSliceResponse]
     """Starts a new attempt at a slice."""
-    FindMissingRows: _grpc.UnaryUnaryMultiCallable[_work_pb2.FindMissingRowsRequest, _work_pb2.FindMissingRowsResponse]
-    """Tells which of some items still lack a row."""
+    ListTasks: _grpc.UnaryUnaryMultiCallable[_work_pb2.ListTasksRequest, _work_pb2.ListTasksResponse]
+    """Lists a slice's work: first the rows that await something, then those yet to be made."""
     RecordResults: _grpc.UnaryUnaryMultiCallable[_work_pb2.RecordResultsRequest, _work_pb2.RecordResultsResponse]
-    """Stores rows, passing over those already stored. With none, it only checks the attempt."""
+    """Stores a batch of results, unless it has been stored. With none, it only checks the attempt."""
     FinishSlice: _grpc.UnaryUnaryMultiCallable[_work_pb2.FinishSliceRequest, _work_pb2.FinishSliceResponse]
     """Ends a slice, and the run with its last one."""
+    ExchangePermits: _grpc.UnaryUnaryMultiCallable[_work_pb2.ExchangePermitsRequest, _work_pb2.ExchangePermitsResponse]
+    """Reports a worker's calls on a connection with limits, and grants it further ones."""
 
 @_typing.type_check_only
 class WorkServiceAsyncStub(WorkServiceStub):
@@ -53,12 +55,14 @@ class WorkServiceAsyncStub(WorkServiceStub):
     def __init__(self, channel: _aio.Channel) -> None: ...
     ClaimSlice: _aio.UnaryUnaryMultiCallable[_work_pb2.ClaimSliceRequest, _work_pb2.ClaimSliceResponse]  # type: ignore[assignment]
     """Starts a new attempt at a slice."""
-    FindMissingRows: _aio.UnaryUnaryMultiCallable[_work_pb2.FindMissingRowsRequest, _work_pb2.FindMissingRowsResponse]  # type: ignore[assignment]
-    """Tells which of some items still lack a row."""
+    ListTasks: _aio.UnaryUnaryMultiCallable[_work_pb2.ListTasksRequest, _work_pb2.ListTasksResponse]  # type: ignore[assignment]
+    """Lists a slice's work: first the rows that await something, then those yet to be made."""
     RecordResults: _aio.UnaryUnaryMultiCallable[_work_pb2.RecordResultsRequest, _work_pb2.RecordResultsResponse]  # type: ignore[assignment]
-    """Stores rows, passing over those already stored. With none, it only checks the attempt."""
+    """Stores a batch of results, unless it has been stored. With none, it only checks the attempt."""
     FinishSlice: _aio.UnaryUnaryMultiCallable[_work_pb2.FinishSliceRequest, _work_pb2.FinishSliceResponse]  # type: ignore[assignment]
     """Ends a slice, and the run with its last one."""
+    ExchangePermits: _aio.UnaryUnaryMultiCallable[_work_pb2.ExchangePermitsRequest, _work_pb2.ExchangePermitsResponse]  # type: ignore[assignment]
+    """Reports a worker's calls on a connection with limits, and grants it further ones."""
 
 class WorkServiceServicer(metaclass=_abc_1.ABCMeta):
     """What workers ask of the experiment service. A call for a slice that has ended, or from an attempt
@@ -74,12 +78,12 @@ class WorkServiceServicer(metaclass=_abc_1.ABCMeta):
         """Starts a new attempt at a slice."""
 
     @_abc_1.abstractmethod
-    def FindMissingRows(
+    def ListTasks(
         self,
-        request: _work_pb2.FindMissingRowsRequest,
+        request: _work_pb2.ListTasksRequest,
         context: _ServicerContext,
-    ) -> _typing.Union[_work_pb2.FindMissingRowsResponse, _abc.Awaitable[_work_pb2.FindMissingRowsResponse]]:
-        """Tells which of some items still lack a row."""
+    ) -> _typing.Union[_work_pb2.ListTasksResponse, _abc.Awaitable[_work_pb2.ListTasksResponse]]:
+        """Lists a slice's work: first the rows that await something, then those yet to be made."""
 
     @_abc_1.abstractmethod
     def RecordResults(
@@ -87,7 +91,7 @@ class WorkServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _work_pb2.RecordResultsRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_work_pb2.RecordResultsResponse, _abc.Awaitable[_work_pb2.RecordResultsResponse]]:
-        """Stores rows, passing over those already stored. With none, it only checks the attempt."""
+        """Stores a batch of results, unless it has been stored. With none, it only checks the attempt."""
 
     @_abc_1.abstractmethod
     def FinishSlice(
@@ -96,5 +100,13 @@ class WorkServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_work_pb2.FinishSliceResponse, _abc.Awaitable[_work_pb2.FinishSliceResponse]]:
         """Ends a slice, and the run with its last one."""
+
+    @_abc_1.abstractmethod
+    def ExchangePermits(
+        self,
+        request: _work_pb2.ExchangePermitsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_work_pb2.ExchangePermitsResponse, _abc.Awaitable[_work_pb2.ExchangePermitsResponse]]:
+        """Reports a worker's calls on a connection with limits, and grants it further ones."""
 
 def add_WorkServiceServicer_to_server(servicer: WorkServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

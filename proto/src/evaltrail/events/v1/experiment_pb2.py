@@ -22,54 +22,77 @@ _runtime_version.ValidateProtobufRuntimeVersion(
 _sym_db = _symbol_database.Default()
 
 
+from evaltrail.api.v1 import common_pb2 as evaltrail_dot_api_dot_v1_dot_common__pb2
 from evaltrail.api.v1 import connection_pb2 as evaltrail_dot_api_dot_v1_dot_connection__pb2
 from evaltrail.api.v1 import experiment_pb2 as evaltrail_dot_api_dot_v1_dot_experiment__pb2
 from evaltrail.api.v1 import run_pb2 as evaltrail_dot_api_dot_v1_dot_run__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n$evaltrail/events/v1/experiment.proto\x12\x13\x65valtrail.events.v1\x1a!evaltrail/api/v1/connection.proto\x1a!evaltrail/api/v1/experiment.proto\x1a\x1a\x65valtrail/api/v1/run.proto\"\xca\x01\n\x11\x45xperimentCreated\x12\x15\n\rexperiment_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x17\n\ndataset_id\x18\x03 \x01(\tH\x00\x88\x01\x01\x12\x1c\n\x0f\x64\x61taset_version\x18\x04 \x01(\x05H\x01\x88\x01\x01\x12\x1f\n\x12\x62\x61se_experiment_id\x18\x05 \x01(\tH\x02\x88\x01\x01\x42\r\n\x0b_dataset_idB\x12\n\x10_dataset_versionB\x15\n\x13_base_experiment_id\"i\n\x11\x45xperimentDetails\x12\x30\n\nexperiment\x18\x01 \x01(\x0b\x32\x1c.evaltrail.api.v1.Experiment\x12\"\n\x03run\x18\x02 \x01(\x0b\x32\x15.evaltrail.api.v1.Run\"p\n\x11\x45xperimentUpdated\x12\x15\n\rexperiment_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x1f\n\x12\x62\x61se_experiment_id\x18\x03 \x01(\tH\x00\x88\x01\x01\x42\x15\n\x13_base_experiment_id\"8\n\x11\x45xperimentDeleted\x12\x15\n\rexperiment_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\":\n\x13\x45xperimentUndeleted\x12\x15\n\rexperiment_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\"\x1e\n\rFeedbackAdded\x12\r\n\x05\x63ount\x18\x01 \x01(\x03\"R\n\x06Review\x12\"\n\x03own\x18\x01 \x01(\x0b\x32\x15.evaltrail.api.v1.Row\x12$\n\x05given\x18\x02 \x01(\x0b\x32\x15.evaltrail.api.v1.Row\"\xb1\x01\n\x0bGateDecided\x12*\n\x07outcome\x18\x01 \x01(\x0e\x32\x19.evaltrail.api.v1.Outcome\x12\x10\n\x08revision\x18\x02 \x01(\x03\x12\x1f\n\x12\x62\x61se_experiment_id\x18\x03 \x01(\tH\x00\x88\x01\x01\x12\x1a\n\rbase_revision\x18\x04 \x01(\x03H\x01\x88\x01\x01\x42\x15\n\x13_base_experiment_idB\x10\n\x0e_base_revision\"e\n\nGateRecord\x12.\n\x07request\x18\x01 \x01(\x0b\x32\x1d.evaltrail.api.v1.GateRequest\x12\'\n\x06\x63hecks\x18\x02 \x03(\x0b\x32\x17.evaltrail.api.v1.Check\"\x1c\n\x0bRowsWritten\x12\r\n\x05\x63ount\x18\x01 \x01(\x03\"\x98\x01\n\nRunCreated\x12:\n\nexperiment\x18\x01 \x01(\x0b\x32&.evaltrail.events.v1.ExperimentCreated\x12\x0e\n\x06number\x18\x02 \x01(\x05\x12\x15\n\rconnection_id\x18\x03 \x01(\t\x12\x12\n\nitem_count\x18\x04 \x01(\x03\x12\x13\n\x0bslice_count\x18\x05 \x01(\x05\".\n\x0cSliceClaimed\x12\r\n\x05index\x18\x01 \x01(\x05\x12\x0f\n\x07\x61ttempt\x18\x02 \x01(\x05\"=\n\x0fResultsRecorded\x12\r\n\x05\x63ount\x18\x01 \x01(\x03\x12\x1b\n\x13skipped_comparisons\x18\x02 \x01(\x03\"\x1e\n\rSliceFinished\x12\r\n\x05index\x18\x01 \x01(\x05\"7\n\x08RunEnded\x12+\n\x06status\x18\x01 \x01(\x0e\x32\x1b.evaltrail.api.v1.RunStatus\"\x1b\n\nRunFailure\x12\r\n\x05\x65rror\x18\x01 \x01(\t\"f\n\x11\x43onnectionCreated\x12\x15\n\rconnection_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12,\n\x08provider\x18\x03 \x01(\x0e\x32\x1a.evaltrail.api.v1.Provider\"=\n\x11\x43onnectionDetails\x12\x10\n\x08\x62\x61se_url\x18\x01 \x01(\t\x12\x16\n\x0esealed_secrets\x18\x02 \x01(\x0c\"8\n\x11\x43onnectionDeleted\x12\x15\n\rconnection_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\tb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n$evaltrail/events/v1/experiment.proto\x12\x13\x65valtrail.events.v1\x1a\x1d\x65valtrail/api/v1/common.proto\x1a!evaltrail/api/v1/connection.proto\x1a!evaltrail/api/v1/experiment.proto\x1a\x1a\x65valtrail/api/v1/run.proto\"\xca\x01\n\x11\x45xperimentCreated\x12\x15\n\rexperiment_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x17\n\ndataset_id\x18\x03 \x01(\tH\x00\x88\x01\x01\x12\x1c\n\x0f\x64\x61taset_version\x18\x04 \x01(\x05H\x01\x88\x01\x01\x12\x1f\n\x12\x62\x61se_experiment_id\x18\x05 \x01(\tH\x02\x88\x01\x01\x42\r\n\x0b_dataset_idB\x12\n\x10_dataset_versionB\x15\n\x13_base_experiment_id\"i\n\x11\x45xperimentDetails\x12\x30\n\nexperiment\x18\x01 \x01(\x0b\x32\x1c.evaltrail.api.v1.Experiment\x12\"\n\x03run\x18\x02 \x01(\x0b\x32\x15.evaltrail.api.v1.Run\"p\n\x11\x45xperimentUpdated\x12\x15\n\rexperiment_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x1f\n\x12\x62\x61se_experiment_id\x18\x03 \x01(\tH\x00\x88\x01\x01\x42\x15\n\x13_base_experiment_id\"8\n\x11\x45xperimentDeleted\x12\x15\n\rexperiment_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\":\n\x13\x45xperimentUndeleted\x12\x15\n\rexperiment_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\"\x1e\n\rFeedbackAdded\x12\r\n\x05\x63ount\x18\x01 \x01(\x03\"R\n\x06Review\x12\"\n\x03own\x18\x01 \x01(\x0b\x32\x15.evaltrail.api.v1.Row\x12$\n\x05given\x18\x02 \x01(\x0b\x32\x15.evaltrail.api.v1.Row\"\xb1\x01\n\x0bGateDecided\x12*\n\x07outcome\x18\x01 \x01(\x0e\x32\x19.evaltrail.api.v1.Outcome\x12\x10\n\x08revision\x18\x02 \x01(\x03\x12\x1f\n\x12\x62\x61se_experiment_id\x18\x03 \x01(\tH\x00\x88\x01\x01\x12\x1a\n\rbase_revision\x18\x04 \x01(\x03H\x01\x88\x01\x01\x42\x15\n\x13_base_experiment_idB\x10\n\x0e_base_revision\"e\n\nGateRecord\x12.\n\x07request\x18\x01 \x01(\x0b\x32\x1d.evaltrail.api.v1.GateRequest\x12\'\n\x06\x63hecks\x18\x02 \x03(\x0b\x32\x17.evaltrail.api.v1.Check\"\x1c\n\x0bRowsWritten\x12\r\n\x05\x63ount\x18\x01 \x01(\x03\"\xc2\x01\n\nRunCreated\x12:\n\nexperiment\x18\x01 \x01(\x0b\x32&.evaltrail.events.v1.ExperimentCreated\x12\x0e\n\x06number\x18\x02 \x01(\x05\x12\x15\n\rconnection_id\x18\x03 \x01(\t\x12\x12\n\nitem_count\x18\x04 \x01(\x03\x12\x13\n\x0bslice_count\x18\x05 \x01(\x05\x12\x18\n\x0bschedule_id\x18\x06 \x01(\tH\x00\x88\x01\x01\x42\x0e\n\x0c_schedule_id\".\n\x0cSliceClaimed\x12\r\n\x05index\x18\x01 \x01(\x05\x12\x0f\n\x07\x61ttempt\x18\x02 \x01(\x05\"\x81\x01\n\x0fResultsRecorded\x12\r\n\x05\x63ount\x18\x01 \x01(\x03\x12\x1b\n\x13skipped_comparisons\x18\x02 \x01(\x03\x12\r\n\x05index\x18\x03 \x01(\x05\x12\r\n\x05\x62\x61tch\x18\x04 \x01(\x05\x12\x0c\n\x04\x63ost\x18\x05 \x01(\x01\x12\x16\n\x0ereused_outputs\x18\x06 \x01(\x03\"\x96\x01\n\rAwaitedScores\x12<\n\x05names\x18\x01 \x03(\x0b\x32-.evaltrail.events.v1.AwaitedScores.NamesEntry\x1aG\n\nNamesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12(\n\x05value\x18\x02 \x01(\x0b\x32\x19.evaltrail.api.v1.Strings:\x02\x38\x01\"U\n\nRunRetried\x12\x15\n\x08max_cost\x18\x01 \x01(\x01H\x00\x88\x01\x01\x12\x0e\n\x06scores\x18\x02 \x03(\t\x12\x13\n\x0bslice_count\x18\x03 \x01(\x05\x42\x0b\n\t_max_cost\"s\n\x0bRunRescored\x12\x15\n\x08max_cost\x18\x01 \x01(\x01H\x00\x88\x01\x01\x12\x0e\n\x06scores\x18\x02 \x03(\t\x12\x1b\n\x13skipped_comparisons\x18\x03 \x01(\x03\x12\x13\n\x0bslice_count\x18\x04 \x01(\x05\x42\x0b\n\t_max_cost\"\x1e\n\rSliceFinished\x12\r\n\x05index\x18\x01 \x01(\x05\"h\n\x08RunEnded\x12+\n\x06status\x18\x01 \x01(\x0e\x32\x1b.evaltrail.api.v1.RunStatus\x12/\n\nstop_cause\x18\x02 \x01(\x0e\x32\x1b.evaltrail.api.v1.StopCause\"\x1b\n\nRunFailure\x12\r\n\x05\x65rror\x18\x01 \x01(\t\"f\n\x11\x43onnectionCreated\x12\x15\n\rconnection_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12,\n\x08provider\x18\x03 \x01(\x0e\x32\x1a.evaltrail.api.v1.Provider\"m\n\x11\x43onnectionDetails\x12\x10\n\x08\x62\x61se_url\x18\x01 \x01(\t\x12\x16\n\x0esealed_secrets\x18\x02 \x01(\x0c\x12.\n\x08settings\x18\x03 \x01(\x0b\x32\x1c.evaltrail.api.v1.Connection\"H\n\x11\x43onnectionUpdated\x12\x15\n\rconnection_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x0e\n\x06\x66ields\x18\x03 \x03(\t\"8\n\x11\x43onnectionDeleted\x12\x15\n\rconnection_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\"O\n\x0bPromptSaved\x12\x11\n\tprompt_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x0f\n\x07version\x18\x03 \x01(\x05\x12\x0e\n\x06labels\x18\x04 \x03(\t\"R\n\x0ePromptLabelled\x12\x11\n\tprompt_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x0f\n\x07version\x18\x03 \x01(\x05\x12\x0e\n\x06labels\x18\x04 \x03(\t\"A\n\rPromptDeleted\x12\x11\n\tprompt_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x0f\n\x07version\x18\x03 \x01(\x05\"E\n\x0e\x45valuatorSaved\x12\x14\n\x0c\x65valuator_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x0f\n\x07version\x18\x03 \x01(\x05\"6\n\x10\x45valuatorDeleted\x12\x14\n\x0c\x65valuator_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\tb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'evaltrail.events.v1.experiment_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_EXPERIMENTCREATED']._serialized_start=160
-  _globals['_EXPERIMENTCREATED']._serialized_end=362
-  _globals['_EXPERIMENTDETAILS']._serialized_start=364
-  _globals['_EXPERIMENTDETAILS']._serialized_end=469
-  _globals['_EXPERIMENTUPDATED']._serialized_start=471
-  _globals['_EXPERIMENTUPDATED']._serialized_end=583
-  _globals['_EXPERIMENTDELETED']._serialized_start=585
-  _globals['_EXPERIMENTDELETED']._serialized_end=641
-  _globals['_EXPERIMENTUNDELETED']._serialized_start=643
-  _globals['_EXPERIMENTUNDELETED']._serialized_end=701
-  _globals['_FEEDBACKADDED']._serialized_start=703
-  _globals['_FEEDBACKADDED']._serialized_end=733
-  _globals['_REVIEW']._serialized_start=735
-  _globals['_REVIEW']._serialized_end=817
-  _globals['_GATEDECIDED']._serialized_start=820
-  _globals['_GATEDECIDED']._serialized_end=997
-  _globals['_GATERECORD']._serialized_start=999
-  _globals['_GATERECORD']._serialized_end=1100
-  _globals['_ROWSWRITTEN']._serialized_start=1102
-  _globals['_ROWSWRITTEN']._serialized_end=1130
-  _globals['_RUNCREATED']._serialized_start=1133
-  _globals['_RUNCREATED']._serialized_end=1285
-  _globals['_SLICECLAIMED']._serialized_start=1287
-  _globals['_SLICECLAIMED']._serialized_end=1333
-  _globals['_RESULTSRECORDED']._serialized_start=1335
-  _globals['_RESULTSRECORDED']._serialized_end=1396
-  _globals['_SLICEFINISHED']._serialized_start=1398
-  _globals['_SLICEFINISHED']._serialized_end=1428
-  _globals['_RUNENDED']._serialized_start=1430
-  _globals['_RUNENDED']._serialized_end=1485
-  _globals['_RUNFAILURE']._serialized_start=1487
-  _globals['_RUNFAILURE']._serialized_end=1514
-  _globals['_CONNECTIONCREATED']._serialized_start=1516
-  _globals['_CONNECTIONCREATED']._serialized_end=1618
-  _globals['_CONNECTIONDETAILS']._serialized_start=1620
-  _globals['_CONNECTIONDETAILS']._serialized_end=1681
-  _globals['_CONNECTIONDELETED']._serialized_start=1683
-  _globals['_CONNECTIONDELETED']._serialized_end=1739
+  _globals['_AWAITEDSCORES_NAMESENTRY']._loaded_options = None
+  _globals['_AWAITEDSCORES_NAMESENTRY']._serialized_options = b'8\001'
+  _globals['_EXPERIMENTCREATED']._serialized_start=191
+  _globals['_EXPERIMENTCREATED']._serialized_end=393
+  _globals['_EXPERIMENTDETAILS']._serialized_start=395
+  _globals['_EXPERIMENTDETAILS']._serialized_end=500
+  _globals['_EXPERIMENTUPDATED']._serialized_start=502
+  _globals['_EXPERIMENTUPDATED']._serialized_end=614
+  _globals['_EXPERIMENTDELETED']._serialized_start=616
+  _globals['_EXPERIMENTDELETED']._serialized_end=672
+  _globals['_EXPERIMENTUNDELETED']._serialized_start=674
+  _globals['_EXPERIMENTUNDELETED']._serialized_end=732
+  _globals['_FEEDBACKADDED']._serialized_start=734
+  _globals['_FEEDBACKADDED']._serialized_end=764
+  _globals['_REVIEW']._serialized_start=766
+  _globals['_REVIEW']._serialized_end=848
+  _globals['_GATEDECIDED']._serialized_start=851
+  _globals['_GATEDECIDED']._serialized_end=1028
+  _globals['_GATERECORD']._serialized_start=1030
+  _globals['_GATERECORD']._serialized_end=1131
+  _globals['_ROWSWRITTEN']._serialized_start=1133
+  _globals['_ROWSWRITTEN']._serialized_end=1161
+  _globals['_RUNCREATED']._serialized_start=1164
+  _globals['_RUNCREATED']._serialized_end=1358
+  _globals['_SLICECLAIMED']._serialized_start=1360
+  _globals['_SLICECLAIMED']._serialized_end=1406
+  _globals['_RESULTSRECORDED']._serialized_start=1409
+  _globals['_RESULTSRECORDED']._serialized_end=1538
+  _globals['_AWAITEDSCORES']._serialized_start=1541
+  _globals['_AWAITEDSCORES']._serialized_end=1691
+  _globals['_AWAITEDSCORES_NAMESENTRY']._serialized_start=1620
+  _globals['_AWAITEDSCORES_NAMESENTRY']._serialized_end=1691
+  _globals['_RUNRETRIED']._serialized_start=1693
+  _globals['_RUNRETRIED']._serialized_end=1778
+  _globals['_RUNRESCORED']._serialized_start=1780
+  _globals['_RUNRESCORED']._serialized_end=1895
+  _globals['_SLICEFINISHED']._serialized_start=1897
+  _globals['_SLICEFINISHED']._serialized_end=1927
+  _globals['_RUNENDED']._serialized_start=1929
+  _globals['_RUNENDED']._serialized_end=2033
+  _globals['_RUNFAILURE']._serialized_start=2035
+  _globals['_RUNFAILURE']._serialized_end=2062
+  _globals['_CONNECTIONCREATED']._serialized_start=2064
+  _globals['_CONNECTIONCREATED']._serialized_end=2166
+  _globals['_CONNECTIONDETAILS']._serialized_start=2168
+  _globals['_CONNECTIONDETAILS']._serialized_end=2277
+  _globals['_CONNECTIONUPDATED']._serialized_start=2279
+  _globals['_CONNECTIONUPDATED']._serialized_end=2351
+  _globals['_CONNECTIONDELETED']._serialized_start=2353
+  _globals['_CONNECTIONDELETED']._serialized_end=2409
+  _globals['_PROMPTSAVED']._serialized_start=2411
+  _globals['_PROMPTSAVED']._serialized_end=2490
+  _globals['_PROMPTLABELLED']._serialized_start=2492
+  _globals['_PROMPTLABELLED']._serialized_end=2574
+  _globals['_PROMPTDELETED']._serialized_start=2576
+  _globals['_PROMPTDELETED']._serialized_end=2641
+  _globals['_EVALUATORSAVED']._serialized_start=2643
+  _globals['_EVALUATORSAVED']._serialized_end=2712
+  _globals['_EVALUATORDELETED']._serialized_start=2714
+  _globals['_EVALUATORDELETED']._serialized_end=2768
 # @@protoc_insertion_point(module_scope)

@@ -4,6 +4,7 @@ isort:skip_file
 """
 
 from collections import abc as _abc
+from evaltrail.api.v1 import common_pb2 as _common_pb2
 from evaltrail.api.v1 import connection_pb2 as _connection_pb2
 from evaltrail.api.v1 import experiment_pb2 as _experiment_pb2
 from evaltrail.api.v1 import run_pb2 as _run_pb2
@@ -77,7 +78,7 @@ class ExperimentDetails(_message.Message):
 
     @_builtins.property
     def run(self) -> _run_pb2.Run:
-        """For a run: its sample, model, parameters, prompt, evaluators and concurrency."""
+        """For a run: its settings, with copies of its prompt and evaluators."""
 
     def __init__(
         self,
@@ -314,10 +315,12 @@ class RunCreated(_message.Message):
     CONNECTION_ID_FIELD_NUMBER: _builtins.int
     ITEM_COUNT_FIELD_NUMBER: _builtins.int
     SLICE_COUNT_FIELD_NUMBER: _builtins.int
+    SCHEDULE_ID_FIELD_NUMBER: _builtins.int
     number: _builtins.int
     connection_id: _builtins.str
     item_count: _builtins.int
     slice_count: _builtins.int
+    schedule_id: _builtins.str
     @_builtins.property
     def experiment(self) -> Global___ExperimentCreated: ...
     def __init__(
@@ -328,12 +331,15 @@ class RunCreated(_message.Message):
         connection_id: _builtins.str = ...,
         item_count: _builtins.int = ...,
         slice_count: _builtins.int = ...,
+        schedule_id: _builtins.str | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["experiment", b"experiment"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_schedule_id", b"_schedule_id", "experiment", b"experiment", "schedule_id", b"schedule_id"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["connection_id", b"connection_id", "experiment", b"experiment", "item_count", b"item_count", "number", b"number", "slice_count", b"slice_count"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_schedule_id", b"_schedule_id", "connection_id", b"connection_id", "experiment", b"experiment", "item_count", b"item_count", "number", b"number", "schedule_id", b"schedule_id", "slice_count", b"slice_count"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__schedule_id: _TypeAlias = _typing.Literal["schedule_id"]  # noqa: Y015
+    _WhichOneofArgType__schedule_id: _TypeAlias = _typing.Literal["_schedule_id", b"_schedule_id"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__schedule_id) -> _WhichOneofReturnType__schedule_id | None: ...
 
 Global___RunCreated: _TypeAlias = RunCreated  # noqa: Y015
 
@@ -361,27 +367,151 @@ Global___SliceClaimed: _TypeAlias = SliceClaimed  # noqa: Y015
 
 @_typing.final
 class ResultsRecorded(_message.Message):
-    """Records: each api.v1.Row."""
+    """Records: each api.v1.Row, as a write would give it. Details: AwaitedScores, if there are any."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
     COUNT_FIELD_NUMBER: _builtins.int
     SKIPPED_COMPARISONS_FIELD_NUMBER: _builtins.int
+    INDEX_FIELD_NUMBER: _builtins.int
+    BATCH_FIELD_NUMBER: _builtins.int
+    COST_FIELD_NUMBER: _builtins.int
+    REUSED_OUTPUTS_FIELD_NUMBER: _builtins.int
     count: _builtins.int
     skipped_comparisons: _builtins.int
+    index: _builtins.int
+    """The slice, and the number of this batch within its attempt."""
+    batch: _builtins.int
+    cost: _builtins.float
+    reused_outputs: _builtins.int
     def __init__(
         self,
         *,
         count: _builtins.int = ...,
         skipped_comparisons: _builtins.int = ...,
+        index: _builtins.int = ...,
+        batch: _builtins.int = ...,
+        cost: _builtins.float = ...,
+        reused_outputs: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["count", b"count", "skipped_comparisons", b"skipped_comparisons"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["batch", b"batch", "cost", b"cost", "count", b"count", "index", b"index", "reused_outputs", b"reused_outputs", "skipped_comparisons", b"skipped_comparisons"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___ResultsRecorded: _TypeAlias = ResultsRecorded  # noqa: Y015
+
+@_typing.final
+class AwaitedScores(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class NamesEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        @_builtins.property
+        def value(self) -> _common_pb2.Strings: ...
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _common_pb2.Strings | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["value", b"value"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    NAMES_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def names(self) -> _containers.MessageMap[_builtins.str, _common_pb2.Strings]:
+        """By row id. The other rows of the batch await nothing."""
+
+    def __init__(
+        self,
+        *,
+        names: _abc.Mapping[_builtins.str, _common_pb2.Strings] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["names", b"names"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___AwaitedScores: _TypeAlias = AwaitedScores  # noqa: Y015
+
+@_typing.final
+class RunRetried(_message.Message):
+    """Failed rows and failed scores are to be done again, and missing rows to be made."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    MAX_COST_FIELD_NUMBER: _builtins.int
+    SCORES_FIELD_NUMBER: _builtins.int
+    SLICE_COUNT_FIELD_NUMBER: _builtins.int
+    max_cost: _builtins.float
+    slice_count: _builtins.int
+    @_builtins.property
+    def scores(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The run's evaluators."""
+
+    def __init__(
+        self,
+        *,
+        max_cost: _builtins.float | None = ...,
+        scores: _abc.Iterable[_builtins.str] | None = ...,
+        slice_count: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_max_cost", b"_max_cost", "max_cost", b"max_cost"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_max_cost", b"_max_cost", "max_cost", b"max_cost", "scores", b"scores", "slice_count", b"slice_count"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__max_cost: _TypeAlias = _typing.Literal["max_cost"]  # noqa: Y015
+    _WhichOneofArgType__max_cost: _TypeAlias = _typing.Literal["_max_cost", b"_max_cost"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__max_cost) -> _WhichOneofReturnType__max_cost | None: ...
+
+Global___RunRetried: _TypeAlias = RunRetried  # noqa: Y015
+
+@_typing.final
+class RunRescored(_message.Message):
+    """Details: an api.v1.Run with all the evaluators that the run now has, and its base."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    MAX_COST_FIELD_NUMBER: _builtins.int
+    SCORES_FIELD_NUMBER: _builtins.int
+    SKIPPED_COMPARISONS_FIELD_NUMBER: _builtins.int
+    SLICE_COUNT_FIELD_NUMBER: _builtins.int
+    max_cost: _builtins.float
+    skipped_comparisons: _builtins.int
+    """The run's whole count, with these evaluators."""
+    slice_count: _builtins.int
+    @_builtins.property
+    def scores(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The evaluators that are to score every output."""
+
+    def __init__(
+        self,
+        *,
+        max_cost: _builtins.float | None = ...,
+        scores: _abc.Iterable[_builtins.str] | None = ...,
+        skipped_comparisons: _builtins.int = ...,
+        slice_count: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_max_cost", b"_max_cost", "max_cost", b"max_cost"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_max_cost", b"_max_cost", "max_cost", b"max_cost", "scores", b"scores", "skipped_comparisons", b"skipped_comparisons", "slice_count", b"slice_count"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__max_cost: _TypeAlias = _typing.Literal["max_cost"]  # noqa: Y015
+    _WhichOneofArgType__max_cost: _TypeAlias = _typing.Literal["_max_cost", b"_max_cost"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__max_cost) -> _WhichOneofReturnType__max_cost | None: ...
+
+Global___RunRescored: _TypeAlias = RunRescored  # noqa: Y015
 
 @_typing.final
 class SliceFinished(_message.Message):
@@ -409,15 +539,18 @@ class RunEnded(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     STATUS_FIELD_NUMBER: _builtins.int
+    STOP_CAUSE_FIELD_NUMBER: _builtins.int
     status: _run_pb2.RunStatus.ValueType
+    stop_cause: _run_pb2.StopCause.ValueType
     def __init__(
         self,
         *,
         status: _run_pb2.RunStatus.ValueType = ...,
+        stop_cause: _run_pb2.StopCause.ValueType = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["status", b"status"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["status", b"status", "stop_cause", b"stop_cause"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -475,22 +608,58 @@ class ConnectionDetails(_message.Message):
 
     BASE_URL_FIELD_NUMBER: _builtins.int
     SEALED_SECRETS_FIELD_NUMBER: _builtins.int
+    SETTINGS_FIELD_NUMBER: _builtins.int
     base_url: _builtins.str
     sealed_secrets: _builtins.bytes
     """An api.v1.ConnectionSecrets, encrypted with the secrets key."""
+    @_builtins.property
+    def settings(self) -> _connection_pb2.Connection:
+        """Its limits, API version and prices."""
+
     def __init__(
         self,
         *,
         base_url: _builtins.str = ...,
         sealed_secrets: _builtins.bytes = ...,
+        settings: _connection_pb2.Connection | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["settings", b"settings"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["base_url", b"base_url", "sealed_secrets", b"sealed_secrets"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["base_url", b"base_url", "sealed_secrets", b"sealed_secrets", "settings", b"settings"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___ConnectionDetails: _TypeAlias = ConnectionDetails  # noqa: Y015
+
+@_typing.final
+class ConnectionUpdated(_message.Message):
+    """Details: ConnectionDetails, whole."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CONNECTION_ID_FIELD_NUMBER: _builtins.int
+    NAME_FIELD_NUMBER: _builtins.int
+    FIELDS_FIELD_NUMBER: _builtins.int
+    connection_id: _builtins.str
+    name: _builtins.str
+    @_builtins.property
+    def fields(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The names of the fields that changed."""
+
+    def __init__(
+        self,
+        *,
+        connection_id: _builtins.str = ...,
+        name: _builtins.str = ...,
+        fields: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["connection_id", b"connection_id", "fields", b"fields", "name", b"name"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ConnectionUpdated: _TypeAlias = ConnectionUpdated  # noqa: Y015
 
 @_typing.final
 class ConnectionDeleted(_message.Message):
@@ -513,3 +682,137 @@ class ConnectionDeleted(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___ConnectionDeleted: _TypeAlias = ConnectionDeleted  # noqa: Y015
+
+@_typing.final
+class PromptSaved(_message.Message):
+    """Details: an api.v1.SavedPrompt with its text, config, tags and message."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PROMPT_ID_FIELD_NUMBER: _builtins.int
+    NAME_FIELD_NUMBER: _builtins.int
+    VERSION_FIELD_NUMBER: _builtins.int
+    LABELS_FIELD_NUMBER: _builtins.int
+    prompt_id: _builtins.str
+    name: _builtins.str
+    version: _builtins.int
+    @_builtins.property
+    def labels(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    def __init__(
+        self,
+        *,
+        prompt_id: _builtins.str = ...,
+        name: _builtins.str = ...,
+        version: _builtins.int = ...,
+        labels: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["labels", b"labels", "name", b"name", "prompt_id", b"prompt_id", "version", b"version"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___PromptSaved: _TypeAlias = PromptSaved  # noqa: Y015
+
+@_typing.final
+class PromptLabelled(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PROMPT_ID_FIELD_NUMBER: _builtins.int
+    NAME_FIELD_NUMBER: _builtins.int
+    VERSION_FIELD_NUMBER: _builtins.int
+    LABELS_FIELD_NUMBER: _builtins.int
+    prompt_id: _builtins.str
+    name: _builtins.str
+    version: _builtins.int
+    @_builtins.property
+    def labels(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    def __init__(
+        self,
+        *,
+        prompt_id: _builtins.str = ...,
+        name: _builtins.str = ...,
+        version: _builtins.int = ...,
+        labels: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["labels", b"labels", "name", b"name", "prompt_id", b"prompt_id", "version", b"version"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___PromptLabelled: _TypeAlias = PromptLabelled  # noqa: Y015
+
+@_typing.final
+class PromptDeleted(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PROMPT_ID_FIELD_NUMBER: _builtins.int
+    NAME_FIELD_NUMBER: _builtins.int
+    VERSION_FIELD_NUMBER: _builtins.int
+    prompt_id: _builtins.str
+    name: _builtins.str
+    version: _builtins.int
+    def __init__(
+        self,
+        *,
+        prompt_id: _builtins.str = ...,
+        name: _builtins.str = ...,
+        version: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name", "prompt_id", b"prompt_id", "version", b"version"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___PromptDeleted: _TypeAlias = PromptDeleted  # noqa: Y015
+
+@_typing.final
+class EvaluatorSaved(_message.Message):
+    """Details: the api.v1.Evaluator, whole."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    EVALUATOR_ID_FIELD_NUMBER: _builtins.int
+    NAME_FIELD_NUMBER: _builtins.int
+    VERSION_FIELD_NUMBER: _builtins.int
+    evaluator_id: _builtins.str
+    name: _builtins.str
+    version: _builtins.int
+    def __init__(
+        self,
+        *,
+        evaluator_id: _builtins.str = ...,
+        name: _builtins.str = ...,
+        version: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["evaluator_id", b"evaluator_id", "name", b"name", "version", b"version"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___EvaluatorSaved: _TypeAlias = EvaluatorSaved  # noqa: Y015
+
+@_typing.final
+class EvaluatorDeleted(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    EVALUATOR_ID_FIELD_NUMBER: _builtins.int
+    NAME_FIELD_NUMBER: _builtins.int
+    evaluator_id: _builtins.str
+    name: _builtins.str
+    def __init__(
+        self,
+        *,
+        evaluator_id: _builtins.str = ...,
+        name: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["evaluator_id", b"evaluator_id", "name", b"name"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___EvaluatorDeleted: _TypeAlias = EvaluatorDeleted  # noqa: Y015

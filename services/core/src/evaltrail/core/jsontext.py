@@ -1,6 +1,7 @@
 """Users' JSON, which is kept as the text they sent."""
 
 import re
+from collections.abc import Callable
 from decimal import Decimal, InvalidOperation
 from hashlib import sha256
 from itertools import accumulate
@@ -11,7 +12,8 @@ import msgspec
 from evaltrail.core.errors import Invalid
 from evaltrail.core.limits import NESTING_MAX
 
-_STRINGS_AND_SCALARS = re.compile(r'"[^"\\]*+(?:\\.[^"\\]*+)*+"|[^][{}"]++')
+_STRINGS = re.compile(r'"[^"\\]*+(?:\\.[^"\\]*+)*+"')
+_STRINGS_AND_SCALARS = re.compile(_STRINGS.pattern + r'|[^][{}"]++')
 _DEPTH_STEPS = {"[": 1, "{": 1, "]": -1, "}": -1}
 _EXACT_DIGITS_MAX = 400
 
@@ -74,10 +76,14 @@ def members(text: str) -> dict[str, msgspec.Raw]:
     return _split_object(text) if text.lstrip().startswith("{") else {}
 
 
+def written(text: str | msgspec.Raw) -> str:
+    return text if isinstance(text, str) else bytes(text).decode()
+
+
 def plain(text: str | msgspec.Raw) -> str:
     """A string without its quotes, and any other value as its JSON."""
-    written = text if isinstance(text, str) else bytes(text).decode()
-    return msgspec.json.decode(written, type=str) if written.lstrip().startswith('"') else written
+    text = written(text)
+    return msgspec.json.decode(text, type=str) if text.lstrip().startswith('"') else text
 
 
 def canonical(text: str) -> bytes:
@@ -103,3 +109,8 @@ def same(left: str, right: str) -> bool:
 def value_key(text: str) -> int:
     """A signed 64-bit hash of the value."""
     return int.from_bytes(sha256(canonical(text)).digest()[:8], signed=True)
+
+
+def with_strings(text: str, change: Callable[[str], str]) -> str:
+    """The JSON with each of its strings changed, and all else as written."""
+    return _STRINGS.sub(lambda found: encode(change(plain(found[0]))), text)

@@ -46,3 +46,9 @@ def check_name(field: str, name: str) -> None:
 def check_names(field: str, names: Iterable[str]) -> None:
     for name in names:
         check_name(field, name)
+
+
+def check_range(field: str, value: float, highest: int) -> None:
+    """0 is an unset field."""
+    if not 0 <= value <= highest:
+        raise Invalid(f'"{field}" must be from 1 to {highest:,}')

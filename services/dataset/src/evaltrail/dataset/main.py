@@ -7,9 +7,9 @@ from evaltrail.dataset.catalog.reading import Uses
 from evaltrail.dataset.catalog.service import CatalogService
 from evaltrail.dataset.history.service import HistoryService
 from evaltrail.dataset.imports.service import ImportService
+from evaltrail.dataset.items.schemas import SchemaChecker
 from evaltrail.dataset.items.service import ItemService
 from evaltrail.dataset.projection import DATASET
-from evaltrail.dataset.schemas.checking import SchemaChecker
 
 
 async def assemble(process: Process) -> None:

@@ -127,13 +127,30 @@ SELECT id, input, expected_output, metadata, tags, source_trace_id, source_span_
        created_at, updated_at, position,
        octet_length(input) + octet_length(expected_output) + octet_length(metadata) AS bytes
   FROM items
- WHERE dataset_id = $1 AND position > $7 AND since_version <= $2 AND until_version > $2
+ WHERE dataset_id = $1 AND position > $6 AND since_version <= $2 AND until_version > $2
    AND $3::smallint IN (0, status)
    AND ($4::text[] IS NULL OR tags @> $4)
    AND ($5::text[] IS NULL
         OR lower(concat(id, input, expected_output, metadata, tags) COLLATE "C") LIKE ALL ($5))
-   AND ($6::bigint[] IS NULL OR position = ANY ($6))
- ORDER BY position LIMIT $8;
+ ORDER BY position LIMIT $7;
+
+-- name: pick_items
+-- The items at the positions $3, in that order. Their `position` counts on from $4.
+SELECT id, input, expected_output, metadata, tags, source_trace_id, source_span_id, status,
+       created_at, updated_at, $4 + rank AS position,
+       octet_length(input) + octet_length(expected_output) + octet_length(metadata) AS bytes
+  FROM unnest($3::bigint[]) WITH ORDINALITY AS wanted (place, rank)
+ CROSS JOIN LATERAL (
+        SELECT * FROM items
+         WHERE dataset_id = $1 AND position = place AND since_version <= $2 AND until_version > $2
+         LIMIT 1
+       ) AS found
+ ORDER BY rank;
+
+-- name: count_tagged
+SELECT count(*) FROM items
+ WHERE dataset_id = $1 AND since_version <= $2 AND until_version > $2 AND status = $3
+   AND tags @> $4;
 
 -- name: sample_positions
 SELECT ARRAY(
@@ -145,12 +162,11 @@ SELECT ARRAY(
 );
 
 -- name: skip_items
--- The position of the last of the first $6 items. Null if there are fewer.
+-- The position of the last of the first $5 items. Null if there are fewer.
 SELECT position FROM items
  WHERE dataset_id = $1 AND since_version <= $2 AND until_version > $2 AND status = $3
    AND ($4::text[] IS NULL OR tags @> $4)
-   AND ($5::bigint[] IS NULL OR position = ANY ($5))
- ORDER BY position OFFSET $6::bigint - 1 LIMIT 1;
+ ORDER BY position OFFSET $5::bigint - 1 LIMIT 1;
 
 -- name: differences
 -- From version $2 to $3, among items of status $4 (0 is any). A state that only one version has

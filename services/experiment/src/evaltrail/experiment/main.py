@@ -1,20 +1,37 @@
 """Wires the experiment service together."""
 
-from evaltrail.api.v1 import connection_pb2, experiment_pb2, run_pb2, work_pb2
-from evaltrail.core.poller import Poller
+from evaltrail.api.v1 import (
+    connection_pb2,
+    evaluator_pb2,
+    experiment_pb2,
+    prompt_pb2,
+    run_pb2,
+    work_pb2,
+)
+from evaltrail.core.outbound import open_session
 from evaltrail.core.process import Process
+from evaltrail.core.schemas.checking import Validator
 from evaltrail.experiment.catalog.projection import CATALOG
 from evaltrail.experiment.catalog.service import CatalogService
 from evaltrail.experiment.comparison.service import ComparisonService
 from evaltrail.experiment.connections.projection import CONNECTIONS
 from evaltrail.experiment.connections.service import ConnectionService
+from evaltrail.experiment.connections.stored import Vault
+from evaltrail.experiment.evaluators.projection import EVALUATORS
+from evaltrail.experiment.evaluators.service import EvaluatorService
 from evaltrail.experiment.gate.service import GateService
+from evaltrail.experiment.permits.service import PermitService
 from evaltrail.experiment.projection import EXPERIMENT
+from evaltrail.experiment.prompts.projection import PROMPTS
+from evaltrail.experiment.prompts.service import PromptService
 from evaltrail.experiment.rows.reading import RowReader
 from evaltrail.experiment.rows.writing import RowWriter
-from evaltrail.experiment.runs import dispatcher
+from evaltrail.experiment.runs.dispatcher import Dispatcher
+from evaltrail.experiment.runs.planning import Planner
 from evaltrail.experiment.runs.queue import WorkQueue
+from evaltrail.experiment.runs.reopening import Reopening
 from evaltrail.experiment.runs.service import RunService
+from evaltrail.experiment.runs.tasks import TaskService
 from evaltrail.experiment.runs.work_service import WorkService
 from evaltrail.experiment.summary.reading import MeasurementReader
 from evaltrail.experiment.summary.service import SummaryService
@@ -22,14 +39,19 @@ from evaltrail.experiment.summary.service import SummaryService
 
 async def assemble(process: Process) -> None:
     settings, peers, server = process.settings, process.peers, process.server
-    store = await process.open_store([CATALOG, EXPERIMENT, CONNECTIONS], [str(__package__)])
+    store = await process.open_store(
+        [CATALOG, EXPERIMENT, CONNECTIONS, PROMPTS, EVALUATORS], [str(__package__)]
+    )
     queue = WorkQueue(process.nats, settings.nats_replicas)
     await queue.create()
-    step = dispatcher.Dispatcher(store, queue, process.own_call).step
-    dispatching = Poller("the work queue", step, dispatcher.INTERVAL_SECONDS)
-    process.in_background(dispatching.run())
+    dispatcher = Dispatcher(store, queue, process.own_call)
+    process.in_background(dispatcher.run())
+    session = await process.closing.enter_async_context(open_session())
+    validator, vault, measurements = Validator(), Vault(settings.secrets_key), MeasurementReader()
+    process.closing.push_async_callback(validator.close)
+    evaluators = EvaluatorService(store, validator)
+    planner = Planner(store, peers, evaluators, measurements)
 
-    measurements = MeasurementReader()
     server.add(
         experiment_pb2,
         "ExperimentService",
@@ -40,6 +62,19 @@ async def assemble(process: Process) -> None:
         ComparisonService(store, measurements),
         GateService(store, measurements),
     )
-    server.add(connection_pb2, "ConnectionService", ConnectionService(store, settings.secrets_key))
-    server.add(run_pb2, "RunService", RunService(store, peers, dispatching.hurry))
-    server.add(work_pb2, "WorkService", WorkService(store, settings.secrets_key))
+    server.add(connection_pb2, "ConnectionService", ConnectionService(store, vault, session))
+    server.add(prompt_pb2, "PromptService", PromptService(store))
+    server.add(evaluator_pb2, "EvaluatorService", evaluators)
+    server.add(
+        run_pb2,
+        "RunService",
+        RunService(store, peers, planner, dispatcher),
+        Reopening(store, planner, dispatcher),
+    )
+    server.add(
+        work_pb2,
+        "WorkService",
+        WorkService(store, vault, measurements),
+        TaskService(store, peers, measurements),
+        PermitService(store),
+    )

@@ -10,8 +10,8 @@ UPDATE experiments SET name = $2, base_experiment_id = $3, details = $4 WHERE id
 UPDATE experiments SET deleted_at = $2 WHERE id = $1;
 
 -- name: add_run
-INSERT INTO runs (id, dataset_id, number, connection_id, item_count, slice_count, details)
-VALUES ($1, $2, $3, $4, $5, $6, $7);
+INSERT INTO runs (id, dataset_id, number, connection_id, item_count, slice_count, details, schedule_id)
+VALUES ($1, $2, $3, $4, $5, $6, $7, $8);
 
 -- name: forget_catalog
 WITH forgotten AS (DELETE FROM experiments WHERE project_id = $1 RETURNING id)
@@ -81,12 +81,15 @@ SELECT other.id
 -- name: forget_experiment
 WITH tally AS (DELETE FROM tallies WHERE experiment_id = $1),
      state AS (DELETE FROM run_states WHERE run_id = $1),
-     slice AS (DELETE FROM slices WHERE run_id = $1)
+     slice AS (DELETE FROM slices WHERE run_id = $1),
+     pending AS (DELETE FROM pending_rows WHERE run_id = $1)
 DELETE FROM rows WHERE experiment_id = $1;
 
 -- name: read_tally
 -- With the revision, xmin tells any two states of the rows apart, even across a rebuild.
-SELECT row_count, revision, xmin::text FROM tallies WHERE experiment_id = $1;
+SELECT row_count, revision, xmin::text,
+       (SELECT xmin::text FROM run_states WHERE run_id = $1) AS run_state
+  FROM tallies WHERE experiment_id = $1;
 
 -- name: add_to_tally
 INSERT INTO tallies AS old (experiment_id, row_count, error_count, revision) VALUES ($1, $2, $3, $4)
@@ -102,6 +105,11 @@ RETURNING id, input, output, expected, error, scores, metrics, metadata, tags, t
 
 -- name: find_row_ids
 SELECT id FROM rows WHERE experiment_id || id = ANY (ARRAY(SELECT $1::text || unnest($2::text[])));
+
+-- name: find_rows
+SELECT id, input, output, expected, error, scores, metrics, metadata, tags, trace_id, span_id,
+       dataset_item_id, notes, review
+  FROM rows WHERE experiment_id || id = ANY (ARRAY(SELECT $1::text || unnest($2::text[])));
 
 -- name: list_rows
 -- Pages by key, so a deep page costs the same as the first.
@@ -148,74 +156,3 @@ SELECT string_agg(
        json_object_agg(position, failed_scores) FILTER (WHERE failed_scores IS NOT NULL)
   FROM rows
  WHERE experiment_id = $1 AND position > $2 AND position <= $3;
-
--- name: add_connection
-INSERT INTO connections (id, project_id, name, provider, base_url, sealed_secrets, created_at)
-VALUES ($1, $2, $3, $4, $5, $6, $7);
-
--- name: delete_connection
-DELETE FROM connections WHERE id = $1;
-
--- name: forget_connections
-DELETE FROM connections WHERE project_id = $1;
-
--- name: find_connection
-SELECT id, project_id, name, provider, base_url, sealed_secrets, created_at
-  FROM connections WHERE id = $1;
-
--- name: list_connections
-SELECT id, project_id, name, provider, base_url, created_at
-  FROM connections
- WHERE ($1::text IS NULL OR project_id = $1)
-   AND ($2::text = '' OR name = $2)
-   AND ($3::text IS NULL OR (name, id) > ($3, $4))
- ORDER BY name, id
- LIMIT $5;
-
--- name: next_run_number
-SELECT coalesce(max(number), 0) + 1 FROM runs WHERE dataset_id = $1;
-
--- name: list_runs
-SELECT id, project_id, name, number, runs.dataset_id, dataset_version, connection_id, item_count,
-       slice_count, runs.details, created_at, status, error, ended_at, skipped_comparisons,
-       coalesce(row_count, 0) AS row_count, coalesce(error_count, 0) AS error_count
-  FROM runs
-  JOIN experiments USING (id)
-  LEFT JOIN run_states ON run_id = id
-  LEFT JOIN tallies ON experiment_id = id
- WHERE ($1::text IS NULL AND deleted_at IS NULL OR id = $1)
-   AND ($2::text IS NULL OR project_id = $2)
-   AND ($3::text = '' OR experiments.dataset_id = $3)
-   AND ($4::text = '' OR name = $4)
-   AND ($5::timestamptz IS NULL OR (created_at, id) < ($5, $6))
- ORDER BY created_at DESC, id DESC
- LIMIT $7;
-
--- name: read_run_state
-SELECT slice_count, status,
-       ARRAY(SELECT ARRAY[index, attempt, finished::integer] FROM slices WHERE run_id = $1)
-  FROM runs LEFT JOIN run_states ON run_id = id
- WHERE id = $1;
-
--- name: list_unfinished_runs
-SELECT id, project_id, slice_count,
-       ARRAY(SELECT index FROM slices WHERE run_id = runs.id AND finished) AS finished,
-       EXISTS (SELECT FROM connections WHERE connections.id = connection_id) AS has_connection,
-       deleted_at
-  FROM runs JOIN experiments USING (id)
- WHERE NOT EXISTS (SELECT FROM run_states WHERE run_id = id AND ended_at IS NOT NULL)
- ORDER BY created_at;
-
--- name: set_run_status
-INSERT INTO run_states (run_id, status, error, ended_at) VALUES ($1, $2, $3, $4)
-    ON CONFLICT (run_id) DO UPDATE SET status = $2, error = $3, ended_at = $4;
-
--- name: add_skipped_comparisons
-UPDATE run_states SET skipped_comparisons = skipped_comparisons + $2 WHERE run_id = $1;
-
--- name: claim_slice
-INSERT INTO slices (run_id, index, attempt) VALUES ($1, $2, $3)
-    ON CONFLICT (run_id, index) DO UPDATE SET attempt = $3;
-
--- name: finish_slice
-UPDATE slices SET finished = true WHERE run_id = $1 AND index = $2;

@@ -2,4 +2,8 @@
 
 from evaltrail.core.store.sql import load_queries
 
-SQL = load_queries(__package__)
+SQL = {
+    name: query
+    for part in ("", ".connections", ".evaluators", ".permits", ".prompts", ".runs")
+    for name, query in load_queries(f"{__package__}{part}").items()
+}

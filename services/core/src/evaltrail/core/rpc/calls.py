@@ -8,6 +8,7 @@ from typing import Self
 from evaltrail.api.v1.options_pb2 import Role
 from evaltrail.core.errors import Forbidden, Invalid, NotFound
 from evaltrail.core.ids import new_id
+from evaltrail.core.rpc.declarations import spelled
 from evaltrail.core.rpc.keyring import ALL_PROJECTS, DEFAULT_PROJECT, Caller, Keyring
 from evaltrail.core.store.receipts import Idempotency
 
@@ -38,7 +39,7 @@ def idempotency_key_in(headers: Mapping[str, str]) -> str:
 
 def require_role(caller: Caller, role: Role.ValueType) -> None:
     if caller.role < role:
-        needed = Role.Name(role).removeprefix("ROLE_").lower()
+        needed = spelled(Role, role)
         raise Forbidden(f'this needs the {needed} role, which the key "{caller.name}" lacks')
 
 

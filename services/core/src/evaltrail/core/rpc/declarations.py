@@ -57,3 +57,9 @@ def methods_of(service: object) -> list[Method]:
     if open_to_all := [method.name for method in methods if not method.rpc.role]:
         raise TypeError(f"no role is declared for {open_to_all}")
     return methods
+
+
+def spelled(enum: Any, value: int) -> str:
+    """An enum's value as users write it, such as `exact_match`."""
+    prefix = enum.Name(0).removesuffix("UNSPECIFIED")
+    return str(enum.Name(value)).removeprefix(prefix).lower()

@@ -12,6 +12,7 @@ from google.protobuf.message import DecodeError
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
+from evaltrail.api.v1.options_pb2 import ROLE_SERVICE
 from evaltrail.core.errors import Fatal, Invalid
 from evaltrail.core.rpc import calls
 from evaltrail.core.rpc.calls import Call
@@ -126,6 +127,8 @@ class Server:
         finally:
             seconds = time.perf_counter() - started_at
             RPC_SECONDS.labels(method.name, code.name).observe(seconds)
-            log.info(
+            # Workers call many times a second.
+            is_routine = method.rpc.role == ROLE_SERVICE and code is grpc.StatusCode.OK
+            (log.debug if is_routine else log.info)(
                 "rpc", method=method.name, code=code.name, key=key_id, seconds=round(seconds, 5)
             )

@@ -84,6 +84,12 @@ class Store:
         async with self.reading() as db, db.transaction(isolation="repeatable_read", readonly=True):
             yield db
 
+    @asynccontextmanager
+    async def scratch(self) -> AsyncIterator[Db]:
+        """A transaction on tables that are no projection, and whose loss does no lasting harm."""
+        async with self._writers.acquire() as db, db.transaction():
+            yield db
+
     async def fetch(self, query: str, *values: Any) -> list[Record]:
         return await self._readers.fetch(query, *values)
 

@@ -19,7 +19,7 @@ from evaltrail.dataset.catalog.lookup import Listed, find_dataset, target_of
 from evaltrail.dataset.catalog.projection import CATALOG
 from evaltrail.dataset.catalog.reading import Uses, dataset_of, read_dataset
 from evaltrail.dataset.items.reading import read_state
-from evaltrail.dataset.schemas.checking import SchemaChecker
+from evaltrail.dataset.items.schemas import SchemaChecker
 from evaltrail.dataset.sql import SQL
 from evaltrail.events.v1 import dataset_pb2 as events
 

@@ -23,8 +23,8 @@ from evaltrail.dataset.history.differences import (
 )
 from evaltrail.dataset.items import reading
 from evaltrail.dataset.items.reading import VERSION_MAX, Version, resolve_version
+from evaltrail.dataset.items.schemas import SchemaChecker
 from evaltrail.dataset.items.versioning import begin_version, record_version
-from evaltrail.dataset.schemas.checking import SchemaChecker
 from evaltrail.dataset.sql import SQL
 from evaltrail.events.v1 import dataset_pb2 as events
 
@@ -77,6 +77,11 @@ class HistoryService:
         async with self._store.reading() as db:
             version = await resolve_version(db, dataset.id, request.version)
             labels = await reading.labels_of(db, dataset.id)
+            if request.tag:
+                scope = (dataset.id, version.version, api.ITEM_STATUS_ACTIVE, list(request.tag))
+                version = version._replace(
+                    item_count=await db.fetchval(SQL["count_tagged"], *scope)
+                )
         return api.GetVersionResponse(
             version=_version(dataset, version, labels),
             project_id=dataset.project_id,

@@ -13,7 +13,7 @@ from evaltrail.dataset.imports import columns
 from evaltrail.dataset.imports.drafts import Drafts, report_failure, require_some
 from evaltrail.dataset.items import reading
 from evaltrail.dataset.items.domain import NextVersion
-from evaltrail.dataset.schemas.checking import SchemaChecker
+from evaltrail.dataset.items.schemas import SchemaChecker
 
 # What an item is matched by, given its input and metadata.
 KeyOf = Callable[[str, str], int]

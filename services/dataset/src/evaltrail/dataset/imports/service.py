@@ -16,8 +16,8 @@ from evaltrail.dataset.catalog.lookup import Listed, find_dataset
 from evaltrail.dataset.catalog.service import CatalogService
 from evaltrail.dataset.imports.drafts import Drafts, read_drafts
 from evaltrail.dataset.imports.matching import Matcher, key_function
+from evaltrail.dataset.items.schemas import SchemaChecker
 from evaltrail.dataset.items.versioning import record_version
-from evaltrail.dataset.schemas.checking import SchemaChecker
 from evaltrail.dataset.sql import SQL
 from evaltrail.events.v1 import dataset_pb2 as events
 

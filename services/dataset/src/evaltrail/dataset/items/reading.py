@@ -115,4 +115,4 @@ def scan_items(
 ) -> AsyncIterator[Sequence[Record]]:
     """A version never changes, so this needs no transaction."""
     query = budgeted(SQL["list_items"])
-    return scan(partial(db.fetch, query, dataset_id, version, status, None, None, None))
+    return scan(partial(db.fetch, query, dataset_id, version, status, None, None))

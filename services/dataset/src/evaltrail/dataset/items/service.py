@@ -1,11 +1,9 @@
 """The RPCs that write, list and export items."""
 
-import contextlib
-from collections.abc import AsyncIterator, Callable, Hashable
+from collections.abc import AsyncIterator, Callable
 from functools import partial
 
 from asyncpg import Record
-from cachetools import LRUCache
 
 from evaltrail.api.v1 import dataset_pb2 as api
 from evaltrail.core.errors import Invalid, NotFound, Refusal
@@ -13,32 +11,26 @@ from evaltrail.core.exports.files import export
 from evaltrail.core.limits import check_count
 from evaltrail.core.paging import Int32, Int64, cursor_at, page_size, read_cursor
 from evaltrail.core.rpc.calls import Call
-from evaltrail.core.scanning import BATCH_RECORDS, budgeted, read_page
+from evaltrail.core.scanning import BATCH_RECORDS, Fetch, budgeted, read_page
 from evaltrail.core.searching import Search
 from evaltrail.core.store.commands import R, Turn
-from evaltrail.core.store.sql import Db
 from evaltrail.core.store.store import Store
 from evaltrail.dataset.catalog.lookup import Listed, find_dataset
 from evaltrail.dataset.items import domain, exporting, reading
+from evaltrail.dataset.items.sampling import Samples, Scope
+from evaltrail.dataset.items.schemas import SchemaChecker
 from evaltrail.dataset.items.versioning import StatusRequest, begin_version, record_version
-from evaltrail.dataset.schemas.checking import SchemaChecker
 from evaltrail.dataset.sql import SQL
 from evaltrail.events.v1 import dataset_pb2 as events
 
 _PAST_THE_END = 1 << 62
-_SAMPLED_POSITIONS_MAX = 1_000_000
-
-# The dataset, version, status and tags of a list.
-Scope = tuple[str, int, int, list[str] | None]
 
 
 class ItemService:
     def __init__(self, store: Store, checker: SchemaChecker) -> None:
         self._store = store
         self._checker = checker
-        self._samples = LRUCache[Hashable, list[int]](
-            _SAMPLED_POSITIONS_MAX, lambda s: len(s) + 100
-        )
+        self._samples = Samples(store)
 
     async def write_items(
         self, call: Call, request: api.WriteItemsRequest
@@ -136,14 +128,18 @@ class ItemService:
             raise Invalid('"skip" and the size of a sample cannot be negative')
         if search and (request.skip or request.sample.size):
             raise Invalid('"skip" and "sample" cannot be used with "q" or "metadata"')
-        scope, sampled, after = await self._place(dataset, request)
+        if request.shuffle and not request.sample.size:
+            raise Invalid('"shuffle" needs a "sample"')
+        scope, after = await self._place(dataset, request)
 
         def is_found(row: Record) -> bool:
             values = (row["input"], row["expected_output"])
             return search.finds(row["metadata"], values, (row["id"], *(row["tags"] or ())))
 
-        fetch = partial(
-            self._store.search, budgeted(SQL["list_items"]), *scope, search.patterns, sampled
+        fetch: Fetch = (
+            await self._samples.reader(scope, request.sample, shuffle=request.shuffle)
+            if request.sample.size
+            else partial(self._store.search, budgeted(SQL["list_items"]), *scope, search.patterns)
         )
         rows, last = await read_page(
             fetch, after, page_size(request.limit), is_found if search else None
@@ -154,10 +150,8 @@ class ItemService:
             reading.timed_item_of(row, response.items.add)
         return response
 
-    async def _place(
-        self, dataset: Listed, request: api.ListItemsRequest
-    ) -> tuple[Scope, list[int] | None, int]:
-        """Which items are listed, the positions of a sample of them, and where the page begins."""
+    async def _place(self, dataset: Listed, request: api.ListItemsRequest) -> tuple[Scope, int]:
+        """Which items are listed, and where the page begins."""
         cursor = read_cursor(request.cursor, tuple[Int32, Int64])
         async with self._store.reading() as db:
             version, after = cursor or (
@@ -170,30 +164,13 @@ class ItemService:
                 request.status or api.ITEM_STATUS_ACTIVE,
                 list(request.tag) or None,
             )
-            sampled = None
-            if request.sample.size:
-                sampled = await self._sample(db, scope, request.sample)
             if request.skip and not cursor:
                 after = (
-                    await db.fetchval(SQL["skip_items"], *scope, sampled, request.skip)
-                    or _PAST_THE_END
+                    min(request.skip, _PAST_THE_END)
+                    if request.sample.size
+                    else await db.fetchval(SQL["skip_items"], *scope, request.skip) or _PAST_THE_END
                 )
-        return scope, sampled, after
-
-    async def _sample(self, db: Db, scope: Scope, sample: api.Sample) -> list[int]:
-        """Remembered, since choosing reads the whole version, and a run asks page after page."""
-        dataset_id, version, status, tags = scope
-        key = (dataset_id, version, status, *(tags or ()), sample.seed, sample.size)
-        positions = self._samples.get(key)
-        if positions is None:
-            # A cursor could name a version that is yet to be made, and so could still change.
-            await reading.resolve_version(db, dataset_id, str(version))
-            positions = list(
-                await db.fetchval(SQL["sample_positions"], *scope, sample.seed, sample.size)
-            )
-            with contextlib.suppress(ValueError):  # It is larger than the whole cache.
-                self._samples[key] = positions
-        return positions
+        return scope, after
 
     async def export_items(
         self, call: Call, request: api.ExportItemsRequest

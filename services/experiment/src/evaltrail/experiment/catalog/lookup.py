@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from evaltrail.api.v1.dataset_pb2 import GetVersionRequest, GetVersionResponse
 from evaltrail.api.v1.dataset_pb2_grpc import DatasetServiceStub
-from evaltrail.api.v1.experiment_pb2 import Experiment
+from evaltrail.api.v1.experiment_pb2 import SOURCE_RUN, Experiment
 from evaltrail.core.errors import Invalid, NotFound
 from evaltrail.core.log.streams import Entity
 from evaltrail.core.rpc.calls import Call
@@ -54,6 +54,13 @@ async def find_experiment(
     raise NotFound.of("experiment", experiment_id)
 
 
+async def find_run(store: Store, call: Call, run_id: str) -> Listed:
+    experiment = await find_experiment(store, call, run_id)
+    if experiment.source != SOURCE_RUN:
+        raise NotFound.of("run", run_id)
+    return experiment
+
+
 async def find_base(store: Store, call: Call, experiment: Listed, asked: str) -> Listed | None:
     """The one asked for, else its own, else the last on its branch, else the last of all."""
     base_id = asked or (await store.fetch(SQL["choose_base"], experiment.id))[0][0]
@@ -72,12 +79,12 @@ async def check_base(store: Store, call: Call, base_id: str, project_id: str) ->
 
 
 async def find_version(
-    peers: Peers, call: Call, dataset_id: str, version: str
+    peers: Peers, call: Call, dataset_id: str, version: str, tags: Sequence[str] = ()
 ) -> GetVersionResponse:
     if not dataset_id:
         raise Invalid('"datasetVersion" needs a "datasetId"')
     return await DatasetServiceStub(peers["dataset"]).GetVersion(
-        GetVersionRequest(dataset_id=dataset_id, version=version),
+        GetVersionRequest(dataset_id=dataset_id, version=version, tag=tags),
         metadata=call.metadata,
         timeout=CALL_SECONDS_MAX,
     )

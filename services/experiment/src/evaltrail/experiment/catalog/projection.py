@@ -42,6 +42,7 @@ async def apply(db: Db, change: Change) -> None:
                 run.item_count,
                 run.slice_count,
                 details.run.SerializeToString(),
+                run.schedule_id or None,
             )
         case events.ExperimentUpdated(experiment_id=id_, name=name, base_experiment_id=base_id):
             stored = details.experiment.SerializeToString()

@@ -62,10 +62,9 @@ def compared_cases(
     ):
         pairing = Pairing(base, new, (numbered[0], new_cases))
         for name in [score] if score else new.scores:
-            before, after = base.find(name), new.find(name)
-            if before is None or after is None:
+            if (moves := pairing.moves(name)) is None:
                 continue
-            gains = pairing.moves(before, after) * (-1 if is_lower_better(name, new, lower) else 1)
+            gains = -moves if is_lower_better(name, new, base, lower) else moves
             if filter_ != api.CASE_FILTER_REGRESSED:
                 chosen |= gains > 0
             if filter_ != api.CASE_FILTER_IMPROVED:

@@ -81,13 +81,10 @@ class ComparisonService:
         (base_id, base), *_ = measured.items()
 
         def compare() -> _Compared:
-            summaries = []
-            for (id_, rows), names in zip(measured.items(), lower, strict=True):
-                summaries.append(summarise(rows, None if id_ == base_id else base, names))
-                ids = api.Summary(
-                    experiment_id=id_, base_experiment_id=None if id_ == base_id else base_id
-                )
-                summaries[-1].MergeFrom(ids)
+            summaries = [
+                summarise(rows, None if id_ == base_id else base, names)
+                for (id_, rows), names in zip(measured.items(), lower, strict=True)
+            ]
             return compared_cases(
                 [*measured.values()], lower, request.filter, request.score
             ), summaries

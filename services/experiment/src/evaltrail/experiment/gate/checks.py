@@ -7,6 +7,7 @@ import numpy as np
 
 from evaltrail.api.v1 import experiment_pb2 as api
 from evaltrail.api.v1.experiment_pb2 import OUTCOME_FAILED, OUTCOME_PASSED, OUTCOME_UNDECIDED, Check
+from evaltrail.core.rpc.declarations import spelled
 from evaltrail.core.store.projection import counted
 from evaltrail.experiment.summary.cases import Pairing, group_cases
 from evaltrail.experiment.summary.measurements import Mask, Measurements
@@ -128,9 +129,14 @@ def _against_base(new: Measurements, base: Measurements, summary: api.Summary) -
             lacking[name] &= ~pairing.new.having(~np.isnan(new.scores[name])) & ~fresh
     yield _scores(summary, lacking, "case")
 
+    for name in sorted(pairing.changed_scores):
+        yield _evidence(
+            f"{name}: verdict", "its evaluator differs from the base's; rescore one", ""
+        )
+
     for score in summary.scores:
         if score.pairs:
-            verdict = api.Verdict.Name(score.verdict).removeprefix("VERDICT_").lower()
+            verdict = spelled(api.Verdict, score.verdict)
             yield Check(
                 name=f"{score.name}: verdict",
                 outcome=OUTCOME_FAILED

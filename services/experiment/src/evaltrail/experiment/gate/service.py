@@ -7,6 +7,7 @@ from evaltrail.api.v1.run_pb2 import RUN_STATUS_COMPLETED, RunStatus
 from evaltrail.core.errors import Invalid
 from evaltrail.core.limits import check_names, check_size
 from evaltrail.core.rpc.calls import Call
+from evaltrail.core.rpc.declarations import spelled
 from evaltrail.core.store.commands import Turn, entry
 from evaltrail.core.store.sql import Db
 from evaltrail.core.store.store import Store
@@ -15,7 +16,7 @@ from evaltrail.experiment.catalog.lookup import check_base, find_experiment, low
 from evaltrail.experiment.catalog.service import read_experiment
 from evaltrail.experiment.gate.checks import Side, is_sound, outcome_of, run_checks, shared_cases
 from evaltrail.experiment.projection import EXPERIMENT
-from evaltrail.experiment.runs.reading import read_state
+from evaltrail.experiment.runs.reading import read_run
 from evaltrail.experiment.sql import SQL
 from evaltrail.experiment.summary.computing import computed
 from evaltrail.experiment.summary.reading import MeasurementReader
@@ -57,7 +58,6 @@ class GateService:
             lower_is_better(listed, base.experiment if base else None),
         )
         base_id, base_revision = (base.experiment.id, base.rows.revision) if base else (None, None)
-        summary.MergeFrom(api.Summary(experiment_id=listed.id, base_experiment_id=base_id))
         checks = [
             choice,
             *await computed(len(new.rows), lambda: list(run_checks(request, new, base, summary))),
@@ -91,9 +91,10 @@ class GateService:
         self._store.require_whole(EXPERIMENT.kind, experiment_id)
         experiment, unfinished = await read_experiment(db, experiment_id), None
         if experiment.source == api.SOURCE_RUN:
-            status = (await read_state(db, experiment_id)).status
-            if status != RUN_STATUS_COMPLETED:
-                unfinished = f"is {RunStatus.Name(status).removeprefix('RUN_STATUS_').lower()}"
+            run = await read_run(db, experiment_id)
+            if run.status != RUN_STATUS_COMPLETED:
+                unfinished = f"is {spelled(RunStatus, run.status)}"
+            unfinished = unfinished or run.stop_reason or None
         elif experiment.row_count < experiment.planned_row_count:
             unfinished = (
                 f"has {experiment.row_count:,} of its {experiment.planned_row_count:,} rows"

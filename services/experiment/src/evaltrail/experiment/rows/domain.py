@@ -13,6 +13,15 @@ MEASURES_MAX = 200
 # Larger ones would overflow when squared for a variance.
 METRIC_MAX = 1e100
 _FEEDBACK_ONLY: Final = ("source", "actor", "created_at", "own_value")
+_OF_A_RESULT: Final = (
+    "output",
+    "error",
+    "scores",
+    "score_details",
+    "context",
+    "tool_calls",
+    "reused_from",
+)
 
 
 def check_scores(scores: Mapping[str, float], names: set[str]) -> None:
@@ -37,17 +46,19 @@ def _check_details(row: Row, names: set[str]) -> None:
     for name, detail in row.score_details.items():
         if name not in names:
             _check_new_name("scoreDetails", name, names)
-        if detail.error and name in row.scores:
-            raise Invalid(f'the score "{name}" has both a value and an error')
+        if (detail.error or detail.skipped) and name in row.scores:
+            why = "an error" if detail.error else "a reason for skipping it"
+            raise Invalid(f'the score "{name}" has both a value and {why}')
 
 
-def _check_row(row: Row, names: set[str]) -> None:
-    check_name("id", row.id)
+def check_row(row: Row, names: set[str]) -> None:
     # Only the fields that are set, which is the cheapest way through a message.
     for field, value in row.ListFields():
         match field.name:
             case "input" | "output" | "expected" | "error" | "metadata":
                 jsontext.check(field.name, value)
+            case "context" | "tool_calls":
+                jsontext.check(field.camelcase_name, value)
             case "scores":
                 check_scores(value, names)
             case "metrics":
@@ -74,13 +85,15 @@ def prepare_writes(rows: Sequence[Row]) -> tuple[list[str], list[bytes]]:
         if not given_id:
             row.id = fresh[index]
         row.ClearField("comments")
+        row.ClearField("reused_from")
         for detail in row.score_details.values() if row.score_details else ():
             for field in _FEEDBACK_ONLY:
                 detail.ClearField(field)
         record = row.SerializeToString()
         try:
             check_size("the row", len(record))
-            _check_row(row, names)
+            check_name("id", row.id)
+            check_row(row, names)
         except Refusal as refusal:
             named = f' (id "{given_id[:300]}")' if given_id else ""
             raise refusal.at(f"rows[{index}]{named}") from None
@@ -98,13 +111,25 @@ def has_failed(row: Row) -> bool:
 def merge(row: Row, given: Row) -> None:
     """Change the fields given. A new result also clears what was said of the old one."""
     if given.output or has_failed(given):
-        for field in ("output", "error", "scores", "score_details"):
+        for field in _OF_A_RESULT:
             row.ClearField(field)
     for name in given.scores:
         row.score_details.pop(name, None)
     for name, detail in given.score_details.items():
-        if detail.error:
+        if detail.error or detail.skipped:
             row.scores.pop(name, None)
     if given.HasField("tags"):
         row.ClearField("tags")  # Merging would add to them.
     row.MergeFrom(given)
+
+
+def output_of(row: Row) -> Row:
+    """All that its model or agent gave."""
+    return Row(
+        output=row.output,
+        context=row.context,
+        tool_calls=row.tool_calls,
+        metrics={name: value for name, value in row.metrics.items() if name != "judge_cost"},
+        trace_id=row.trace_id or None,
+        reused_from=row.reused_from or None,
+    )

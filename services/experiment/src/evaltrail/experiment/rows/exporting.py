@@ -19,6 +19,7 @@ def record_of(row: Record, *, is_flat: bool) -> dict[str, str | float]:
         "tags": encode(row["tags"]) if row["tags"] else "",
     }
     notes = MessageToDict(Row.FromString(row["notes"])) if row["notes"] else {}
+    record |= {name: notes[name] for name in ("context", "toolCalls") if name in notes}
     details = dict(sorted(notes.get("scoreDetails", {}).items()))
     for kind in ("scores", "metrics"):
         if is_flat:
@@ -31,6 +32,5 @@ def record_of(row: Record, *, is_flat: bool) -> dict[str, str | float]:
         }
     if details:
         record["scoreDetails"] = encode(details)
-    if "comments" in notes:
-        record["comments"] = encode(notes["comments"])
+    record |= {name: encode(notes[name]) for name in ("comments", "reusedFrom") if name in notes}
     return record | {name: encode(row[column]) for name, column in _LINKS.items() if row[column]}

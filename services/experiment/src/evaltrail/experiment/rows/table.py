@@ -66,6 +66,14 @@ def row_of(record: Record, make: Callable[..., Row] = Row) -> Row:
     return row
 
 
+def own_row_of(record: Record) -> Row:
+    """As it was written, without its feedback."""
+    row = row_of(record)
+    if record["review"]:
+        undo_review(row, Review.FromString(record["review"]))
+    return row
+
+
 def _numbers(numbers: Mapping[str, float]) -> str:
     return _encode_sorted({name: numbers[name] for name in numbers}).decode() if numbers else "{}"
 
@@ -74,8 +82,14 @@ def _values(experiment_id: str, position: int, row: Row, feedback: Row | None) -
     review = notes = failed_scores = None
     if feedback is not None:
         review = apply_review(row, feedback).SerializeToString()
-    if row.score_details or review:
-        notes = Row(score_details=row.score_details, comments=row.comments).SerializeToString()
+    if row.score_details or review or row.context or row.tool_calls or row.reused_from:
+        notes = Row(
+            score_details=row.score_details,
+            comments=row.comments,
+            context=row.context,
+            tool_calls=row.tool_calls,
+            reused_from=row.reused_from or None,
+        ).SerializeToString()
         failed_scores = (
             sorted(name for name, each in row.score_details.items() if each.error) or None
         )
@@ -111,15 +125,15 @@ class _Rewrite:
     def __init__(self, taken: list[Record]) -> None:
         self._taken = taken
         # Their own values, and apart from those, their feedback.
-        self.rows = {record["id"]: row_of(record) for record in taken}
-        self.feedback: dict[str, Row] = {}
-        for record in taken:
-            if record["review"]:
-                review = Review.FromString(record["review"])
-                undo_review(self.rows[record["id"]], review)
-                self.feedback[record["id"]] = review.given
+        self.rows = {record["id"]: own_row_of(record) for record in taken}
+        self.feedback = {
+            record["id"]: Review.FromString(record["review"]).given
+            for record in taken
+            if record["review"]
+        }
 
-    async def put_back(self, db: Db, change: Change) -> None:
+    async def put_back(self, db: Db, change: Change) -> list[int]:
+        """Returns the rows' positions."""
         added = len(self.rows) - len(self._taken)
         failed = sum(has_failed(row) for row in self.rows.values() if row.error)
         failed -= sum(record["failed"] for record in self._taken)
@@ -135,9 +149,12 @@ class _Rewrite:
             for position, (id_, row) in zip(positions, self.rows.items(), strict=True)
         )
         await insert(db, "rows", _COLUMNS, values, len(positions))
+        return positions
 
 
-async def write_rows(db: Db, change: Change) -> None:
+async def write_rows(db: Db, change: Change) -> dict[str, int]:
+    """Returns each row's position, by its id."""
+    positions: dict[str, int] = {}
     async for records in change.large_batches():
         given = list(map(Row.FromString, records))
         ids = [row.id for row in given]
@@ -147,7 +164,8 @@ async def write_rows(db: Db, change: Change) -> None:
                 merge(rewrite.rows[id_], row)
             else:
                 rewrite.rows[id_] = row
-        await rewrite.put_back(db, change)
+        positions.update(zip(rewrite.rows, await rewrite.put_back(db, change), strict=True))
+    return positions
 
 
 async def add_feedback(db: Db, change: Change) -> None:

@@ -1,65 +1,29 @@
-"""A run's settings, slices and states. No I/O."""
+"""A run's slices and states. No I/O."""
 
 import math
-from collections.abc import Mapping, Set
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from evaltrail.api.v1 import run_pb2 as api
 from evaltrail.api.v1.work_pb2 import Attempt
-from evaltrail.core import jsontext
-from evaltrail.core.errors import Conflict, Invalid
-from evaltrail.core.limits import check_name, check_size
-from evaltrail.events.v1.experiment_pb2 import RunEnded, SliceClaimed, SliceFinished
+from evaltrail.core.errors import Conflict
+from evaltrail.events.v1.experiment_pb2 import RunEnded, SliceClaimed
 
-CONCURRENCY_DEFAULT = 8
-CONCURRENCY_MAX = 1024
-# Each slice takes at most this much of a run's concurrency, so a wide run spreads over workers.
-SLICE_CONCURRENCY_MAX = 32
+# A slice takes about this much of a run's concurrency, so that a wide run spreads over workers.
+SLICE_CONCURRENCY = 32
+# Few enough that wide runs leave room in the workers for others.
+SLICES_MAX = 8
 # A slice that kills its worker would otherwise repeat its model calls for ever.
 ATTEMPTS_MAX = 100
 SLICE_ENDED = "SLICE_ENDED"
 STALE_ATTEMPT = "STALE_ATTEMPT"
-_OWN_PARAMETERS = ("model", "messages", "stream")
 
 
-def settings_of(request: api.StartRunRequest) -> api.Run:
-    """The checked settings, with their defaults filled in."""
-    check_size("the run's settings", request.ByteSize())
-    for field, value in (
-        ("datasetId", request.dataset_id),
-        ("connectionId", request.connection_id),
-    ):
-        check_name(field, value)
-    check_name("model", request.model)
-    check_name("name", request.name or "unnamed")
-    jsontext.check_object("parameters", request.parameters)
-    for name in _OWN_PARAMETERS:
-        if name in jsontext.members(request.parameters):
-            raise Invalid(f'"parameters" cannot set "{name}"')
-    if not 0 <= request.concurrency <= CONCURRENCY_MAX:
-        raise Invalid(f'"concurrency" must be from 1 to {CONCURRENCY_MAX:,}')
-    if request.HasField("sample") and request.sample.size < 1:
-        raise Invalid('"sample.size" must be at least 1')
-    run = api.Run(
-        sample=request.sample if request.sample.size else None,
-        model=request.model,
-        parameters=request.parameters or "{}",
-        prompt=request.prompt if request.prompt.template else None,
-        evaluators=request.evaluators,
-        concurrency=request.concurrency or CONCURRENCY_DEFAULT,
-    )
-    for evaluator in run.evaluators:
-        if evaluator.type != api.EVALUATOR_TYPE_EXACT_MATCH:
-            raise Invalid('an evaluator\'s "type" must be exact_match')
-        evaluator.name = evaluator.name or "exact_match"
-        check_name("evaluators.name", evaluator.name)
-    if len({evaluator.name for evaluator in run.evaluators}) < len(run.evaluators):
-        raise Invalid("two evaluators have one name, and their scores would clash; rename one")
-    return run
-
-
-def slice_count(item_count: int, concurrency: int) -> int:
-    return min(item_count, math.ceil(concurrency / SLICE_CONCURRENCY_MAX))
+def slice_count(run: api.Run, item_count: int) -> int:
+    if run.HasField("max_cost") or run.HasField("stop_early"):
+        return 1  # One worker must see all the spending, or all the rows in their order.
+    return min(item_count, SLICES_MAX, math.ceil(run.concurrency / SLICE_CONCURRENCY))
 
 
 def share(total: int, index: int, slices: int) -> range:
@@ -67,43 +31,92 @@ def share(total: int, index: int, slices: int) -> range:
     return range(total * index // slices, total * (index + 1) // slices)
 
 
+def has_ended(status: int) -> bool:
+    return status not in (api.RUN_STATUS_PENDING, api.RUN_STATUS_RUNNING)
+
+
+class SliceState(NamedTuple):
+    attempt: int = 0
+    earlier_attempts: int = 0
+    batch: int = 0
+    is_finished: bool = False
+
+
+class Ending(NamedTuple):
+    status: api.RunStatus.ValueType
+    stop_cause: api.StopCause.ValueType = api.STOP_CAUSE_UNSPECIFIED
+    error: str | None = None
+
+    @property
+    def event(self) -> RunEnded:
+        return RunEnded(status=self.status, stop_cause=self.stop_cause)
+
+
 @dataclass(frozen=True)
 class RunState:
     slice_count: int
     status: api.RunStatus.ValueType
-    attempts: Mapping[int, int]
-    finished: Set[int]
+    slices: Mapping[int, SliceState]
+    # While it is only being rescored: how it had ended.
+    before: Ending | None = None
 
-    @property
-    def has_ended(self) -> bool:
-        return self.status not in (api.RUN_STATUS_PENDING, api.RUN_STATUS_RUNNING)
+    def __getitem__(self, index: int) -> SliceState:
+        return self.slices.get(index, SliceState())
+
+    def is_last(self, index: int) -> bool:
+        return all(self[other].is_finished for other in range(self.slice_count) if other != index)
 
 
-def claim(run: RunState, index: int) -> SliceClaimed:
+def claim(run: RunState, index: int) -> SliceClaimed | Ending:
     _require_open(run, index)
-    return SliceClaimed(index=index, attempt=run.attempts.get(index, 0) + 1)
+    if run[index].attempt - run[index].earlier_attempts >= ATTEMPTS_MAX:
+        return failure(f"workers began slice {index} {ATTEMPTS_MAX} times; see their logs")
+    return SliceClaimed(index=index, attempt=run[index].attempt + 1)
 
 
 def require_current(run: RunState, attempt: Attempt) -> None:
     _require_open(run, attempt.slice.index)
-    if run.attempts.get(attempt.slice.index) != attempt.number:
+    if attempt.number < run[attempt.slice.index].earlier_attempts:
+        raise Conflict("the run has ended and been reopened since", reason=SLICE_ENDED)
+    if run[attempt.slice.index].attempt != attempt.number:
         raise Conflict("a later attempt has taken this slice", reason=STALE_ATTEMPT)
 
 
-def finish(run: RunState, index: int, successes: int) -> SliceFinished | RunEnded:
-    if len({*run.finished, index}) < run.slice_count:
-        return SliceFinished(index=index)
-    return RunEnded(status=api.RUN_STATUS_COMPLETED if successes else api.RUN_STATUS_FAILED)
+def failure(error: str) -> Ending:
+    return Ending(api.RUN_STATUS_FAILED, error=error.replace("\0", ""))
 
 
-def cancel(run: RunState) -> RunEnded | None:
+def budget(run: api.Run, state: RunState) -> float | None:
+    """One slice's share of what is left. There are several only if the limit came later."""
+    return (run.max_cost - run.cost) / state.slice_count if run.HasField("max_cost") else None
+
+
+def ending(state: RunState, run: api.Run, *, is_out_of_money: bool) -> Ending:
+    """Once no slice has more that it may do."""
+    progress = run.progress
+    is_whole = progress.generated + progress.failed == progress.total
+    if state.before and not is_whole:
+        return state.before  # Rescoring makes no rows, so why some are missing has not changed.
+    if is_whole and progress.evaluated == progress.generated and not is_out_of_money:
+        return Ending(api.RUN_STATUS_COMPLETED)
+    is_settled = run.HasField("stop_early") and not is_out_of_money
+    cause = api.STOP_CAUSE_VERDICT if is_settled else api.STOP_CAUSE_COST
+    return Ending(api.RUN_STATUS_COMPLETED, cause)
+
+
+def cancel(run: RunState) -> Ending | None:
     if run.status == api.RUN_STATUS_CANCELLED:
         return None  # A retry or another replica got here first.
-    if run.has_ended:
+    if has_ended(run.status):
         raise Conflict("the run has already ended", reason="RUN_ENDED")
-    return RunEnded(status=api.RUN_STATUS_CANCELLED)
+    return Ending(api.RUN_STATUS_CANCELLED)
+
+
+def require_ended(run: RunState) -> None:
+    if not has_ended(run.status):
+        raise Conflict("the run is under way; wait for it, or cancel it", reason="RUN_UNDER_WAY")
 
 
 def _require_open(run: RunState, index: int) -> None:
-    if run.has_ended or index in run.finished:
+    if has_ended(run.status) or run[index].is_finished:
         raise Conflict("this slice, or its whole run, has ended", reason=SLICE_ENDED)

@@ -5,46 +5,79 @@ from asyncpg import Record
 from evaltrail.api.v1 import run_pb2 as api
 from evaltrail.core.store.sql import Db
 from evaltrail.core.times import timestamp
-from evaltrail.experiment.runs.domain import RunState
+from evaltrail.experiment.runs.domain import Ending, RunState, SliceState
 from evaltrail.experiment.sql import SQL
 
 
 def run_of(row: Record) -> api.Run:
-    successes = row["row_count"] - row["error_count"]
     run = api.Run(
         id=row["id"],
         project_id=row["project_id"],
         name=row["name"],
         number=row["number"],
         status=row["status"] or api.RUN_STATUS_PENDING,
-        progress=api.RunProgress(
-            total=row["item_count"],
-            generated=successes,
-            evaluated=successes,  # An output is scored before it is recorded.
-            failed=row["error_count"],
-            skipped_comparisons=row["skipped_comparisons"],
-        ),
-        error=row["error"],
         dataset_id=row["dataset_id"],
         dataset_version=row["dataset_version"],
         connection_id=row["connection_id"],
+        base_experiment_id=row["base_experiment_id"],
+        schedule_id=row["schedule_id"],
+        repetitions=1,
+        cost=row["cost"],
+        reused_outputs=row["reused_outputs"],
         created_at=timestamp(row["created_at"]),
-        ended_at=timestamp(row["ended_at"]) if row["ended_at"] else None,
     )
     run.MergeFromString(row["details"])
+    if row["rescored"]:
+        run.ClearField("evaluators")
+        run.MergeFromString(row["rescored"])
+    if row["max_cost"] is not None:
+        run.max_cost = row["max_cost"]
+    total, outputs = row["item_count"] * run.repetitions, row["row_count"] - row["error_count"]
+    state = api.Run(
+        progress=api.RunProgress(
+            total=total,
+            generated=outputs,
+            evaluated=outputs - row["unscored"],
+            failed=row["error_count"],
+            skipped_comparisons=row["skipped_comparisons"],
+        )
+    )
+    if row["ended_at"]:
+        state.MergeFrom(api.Run(ended_at=timestamp(row["ended_at"]), error=row["error"]))
+        if row["stop_cause"]:
+            state.stop_cause = row["stop_cause"]
+            state.stop_reason = _stop_reason(run, state.stop_cause, state.progress)
+    elif run.status == api.RUN_STATUS_RUNNING:
+        has_outputs = row["status_before"] or (row["row_count"] == total and not row["to_redo"])
+        state.phase = api.RUN_PHASE_EVALUATING if has_outputs else api.RUN_PHASE_GENERATING
+    run.MergeFrom(state)
     return run
 
 
+def _stop_reason(run: api.Run, cause: int, progress: api.RunProgress) -> str:
+    done = f"stopped after {progress.evaluated + progress.failed:,} of {progress.total:,} rows"
+    if cause == api.STOP_CAUSE_COST:
+        return f"{done}, since another could have gone over its maxCost of ${run.max_cost:g}"
+    return f'{done}, since the verdict on "{run.stop_early.score}" was settled'
+
+
+async def read_runs(db: Db, ids: list[str]) -> list[api.Run]:
+    """Newest first. An id that is not a run's is left out."""
+    return list(map(run_of, await db.fetch(SQL["read_runs"], ids)))
+
+
 async def read_run(db: Db, run_id: str) -> api.Run:
-    (row,) = await db.fetch(SQL["list_runs"], run_id, None, "", "", None, None, 1)
-    return run_of(row)
+    (run,) = await read_runs(db, [run_id])
+    return run
 
 
 async def read_state(db: Db, run_id: str) -> RunState:
-    ((slice_count, status, slices),) = await db.fetch(SQL["read_run_state"], run_id)
+    ((slice_count, status, before, cause, error, slices),) = await db.fetch(
+        SQL["read_run_state"], run_id
+    )
     return RunState(
         slice_count,
         status or api.RUN_STATUS_PENDING,
-        attempts={index: attempt for index, attempt, _ in slices},
-        finished={index for index, _, finished in slices if finished},
+        {index: SliceState(*rest) for index, *rest in slices},
+        Ending(before, cause, error) if before else None,
     )

@@ -1,35 +1,63 @@
-"""The RPCs that workers call."""
-
-from cryptography.exceptions import InvalidTag
+"""The RPCs with which a worker takes a slice, reports on it and ends it."""
 
 from evaltrail.api.v1 import work_pb2 as api
-from evaltrail.api.v1.run_pb2 import RUN_STATUS_FAILED
+from evaltrail.api.v1.common_pb2 import Strings
+from evaltrail.api.v1.connection_pb2 import Connection
+from evaltrail.api.v1.run_pb2 import Run
 from evaltrail.core import jsontext
 from evaltrail.core.errors import Conflict
 from evaltrail.core.log.content import Records
 from evaltrail.core.rpc.calls import Call
 from evaltrail.core.store.commands import Turn, entry
+from evaltrail.core.store.sql import Db
 from evaltrail.core.store.store import Store
 from evaltrail.events.v1 import experiment_pb2 as events
-from evaltrail.experiment.catalog.lookup import Listed
-from evaltrail.experiment.connections.domain import open_secrets
+from evaltrail.experiment.catalog.lookup import find_run
+from evaltrail.experiment.connections.stored import Unusable, Vault
+from evaltrail.experiment.evaluators.domain import is_comparer
 from evaltrail.experiment.runs import domain
+from evaltrail.experiment.runs.ending import record_ending
+from evaltrail.experiment.runs.planning import models_of
 from evaltrail.experiment.runs.reading import read_run, read_state
-from evaltrail.experiment.runs.service import find_run
+from evaltrail.experiment.runs.settling import is_settled, is_time_to_look
+from evaltrail.experiment.shelf import CONNECTION
 from evaltrail.experiment.sql import SQL
+from evaltrail.experiment.summary.reading import MeasurementReader
 
 
-async def record_failure(turn: Turn, call: Call, run: Listed, error: str) -> None:
-    await turn.record(
-        entry(call, events.RunEnded(status=RUN_STATUS_FAILED), run.target),
-        details=events.RunFailure(error=error.replace("\0", "")),
+def _recorded(run: Run, request: api.RecordResultsRequest) -> events.ResultsRecorded:
+    outputs = [result.row for result in request.results if result.row.output]
+    uncompared = sum(not result.has_expected for result in request.results if result.row.output)
+    return events.ResultsRecorded(
+        count=len({result.row.id for result in request.results}),
+        skipped_comparisons=uncompared * sum(map(is_comparer, run.evaluators)),
+        index=request.attempt.slice.index,
+        batch=request.batch,
+        cost=request.cost,
+        reused_outputs=sum(bool(row.reused_from) for row in outputs),
     )
 
 
 class WorkService:
-    def __init__(self, store: Store, secrets_key: str) -> None:
+    def __init__(self, store: Store, vault: Vault, measurements: MeasurementReader) -> None:
         self._store = store
-        self._secrets_key = secrets_key
+        self._vault = vault
+        self._measurements = measurements
+
+    async def _connections(self, db: Db, run: Run) -> list[api.OpenConnection]:
+        """Those that can still be opened. The worker fails the run if it needs another."""
+        self._store.require_whole(CONNECTION.kind, run.project_id)
+        opened = []
+        for id_ in dict.fromkeys(each.connection_id for each in models_of(run)):
+            row = await db.fetchrow(SQL["find_connection"], id_)
+            try:
+                if row is None:
+                    whose = "its" if id_ == run.connection_id else "a judge's"
+                    raise Unusable(f"{whose} connection has been deleted")
+                opened.append(self._vault.open(row))
+            except Unusable as error:
+                opened.append(api.OpenConnection(connection=Connection(id=id_), problem=str(error)))
+        return opened
 
     async def claim_slice(
         self, call: Call, request: api.ClaimSliceRequest
@@ -39,34 +67,17 @@ class WorkService:
         async def claim(turn: Turn) -> api.ClaimSliceResponse:
             state = await read_state(turn.db, listed.id)
             claimed = domain.claim(state, index)
-            if claimed.attempt > domain.ATTEMPTS_MAX:
-                error = f"workers began slice {index} {domain.ATTEMPTS_MAX} times; see their logs"
-                await record_failure(turn, call, listed, error)
+            if isinstance(claimed, domain.Ending):
+                await record_ending(turn, call, listed, claimed)
                 return api.ClaimSliceResponse()
             run = await read_run(turn.db, listed.id)
-            connection = await turn.db.fetchrow(SQL["find_connection"], run.connection_id)
-            if connection is None:  # The dispatcher fails the run.
-                raise Conflict("the run's connection is gone", reason=domain.SLICE_ENDED)
-            try:
-                secrets = open_secrets(
-                    self._secrets_key, run.connection_id, connection["sealed_secrets"]
-                )
-            except InvalidTag:
-                error = (
-                    "its connection was saved under another EVALTRAIL_SECRETS_KEY; save it again"
-                )
-                await record_failure(turn, call, listed, error)
-                return api.ClaimSliceResponse()
             await turn.record(entry(call, claimed, listed.target))
-            items = domain.share(run.progress.total, index, state.slice_count)
             return api.ClaimSliceResponse(
                 attempt=api.Attempt(slice=request.slice, number=claimed.attempt),
                 run=run,
-                first_item=items.start,
-                item_count=len(items),
                 concurrency=len(domain.share(run.concurrency, index, state.slice_count)),
-                base_url=connection["base_url"],
-                secrets=secrets,
+                connections=await self._connections(turn.db, run),
+                budget=domain.budget(run, state),
             )
 
         response = await self._store.execute(call, listed.entity, claim)
@@ -74,50 +85,57 @@ class WorkService:
             raise Conflict("the run has failed", reason=domain.SLICE_ENDED)
         return response
 
-    async def find_missing_rows(
-        self, _call: Call, request: api.FindMissingRowsRequest
-    ) -> api.FindMissingRowsResponse:
-        found = await self._store.fetch(SQL["find_row_ids"], request.run_id, list(request.row_ids))
-        return api.FindMissingRowsResponse(row_ids=set(request.row_ids) - {row[0] for row in found})
-
     async def record_results(
         self, call: Call, request: api.RecordResultsRequest
     ) -> api.RecordResultsResponse:
-        run = await find_run(self._store, call, request.attempt.slice.run_id)
+        listed, run = await find_run(self._store, call, request.attempt.slice.run_id), Run()
 
         async def record(turn: Turn) -> api.RecordResultsResponse:
-            domain.require_current(await read_state(turn.db, run.id), request.attempt)
-            found = await turn.db.fetch(SQL["find_row_ids"], run.id, [r.id for r in request.rows])
-            stored = {row[0] for row in found}
-            if rows := [row for row in request.rows if row.id not in stored]:
-                skipped = sum(not row.error and not row.scores for row in rows)
-                if skipped:
-                    skipped *= len((await read_run(turn.db, run.id)).evaluators)
-                recorded = events.ResultsRecorded(count=len(rows), skipped_comparisons=skipped)
-                records = Records(row.SerializeToString() for row in rows)
-                await turn.record(entry(call, recorded, run.target), records=records)
-            return api.RecordResultsResponse()
+            state = await read_state(turn.db, listed.id)
+            domain.require_current(state, request.attempt)
+            run.CopyFrom(await read_run(turn.db, listed.id))
+            is_new = request.batch > state[request.attempt.slice.index].batch
+            if is_new and (request.results or request.cost):
+                awaited = {result.row.id: result.awaited for result in request.results}
+                await turn.record(
+                    entry(call, _recorded(run, request), listed.target),
+                    details=events.AwaitedScores(
+                        names={
+                            id_: Strings(values=names) for id_, names in awaited.items() if names
+                        }
+                    ),
+                    records=Records(result.row.SerializeToString() for result in request.results),
+                )
+            return api.RecordResultsResponse(connections=await self._connections(turn.db, run))
 
-        return await self._store.execute(call, run.entity, record)
+        response = await self._store.execute(call, listed.entity, record)
+        rows = run.progress.generated + run.progress.failed
+        if is_time_to_look(rows, rows + len(request.results)):
+            response.is_settled = await is_settled(self._store, self._measurements, run)
+        return response
 
     async def finish_slice(
         self, call: Call, request: api.FinishSliceRequest
     ) -> api.FinishSliceResponse:
-        run = await find_run(self._store, call, request.attempt.slice.run_id)
+        listed = await find_run(self._store, call, request.attempt.slice.run_id)
+        index = request.attempt.slice.index
 
         async def finish(turn: Turn) -> api.FinishSliceResponse:
-            state = await read_state(turn.db, run.id)
+            state = await read_state(turn.db, listed.id)
             domain.require_current(state, request.attempt)
-            successes = (await read_run(turn.db, run.id)).progress.generated
-            event = domain.finish(state, request.attempt.slice.index, successes)
+            if not request.error and not state.is_last(index):
+                await turn.record(entry(call, events.SliceFinished(index=index), listed.target))
+                return api.FinishSliceResponse()
+            run = await read_run(turn.db, listed.id)
             if request.error:
-                await record_failure(turn, call, run, request.error)
-            elif event == events.RunEnded(status=RUN_STATUS_FAILED):
+                ending = domain.failure(request.error)
+            elif run.progress.failed and not run.progress.generated:
                 (first,) = await turn.db.fetch(SQL["list_rows"], run.id, None, None, 0, 1)
-                error = f"no item succeeded; the first said: {jsontext.plain(first['error'])}"
-                await record_failure(turn, call, run, error)
+                said = jsontext.plain(first["error"])
+                ending = domain.failure(f"no item succeeded; the first said: {said}")
             else:
-                await turn.record(entry(call, event, run.target))
+                ending = domain.ending(state, run, is_out_of_money=request.is_out_of_money)
+            await record_ending(turn, call, listed, ending)
             return api.FinishSliceResponse()
 
-        return await self._store.execute(call, run.entity, finish)
+        return await self._store.execute(call, listed.entity, finish)

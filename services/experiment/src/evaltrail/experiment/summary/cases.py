@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from evaltrail.experiment.evaluators.domain import TIE
 from evaltrail.experiment.summary.measurements import Mask, Measurements
 from evaltrail.experiment.summary.statistics import Values, differences
 
@@ -66,9 +67,24 @@ class Pairing:
         )
         # The cases whose expected output is given on both sides, and differs.
         self.changed: Mask = np.logical_or(*(np.abs(before - after) > 0))
+        self._new_rows = new
+        self.base_metrics, self.base_scores = base.metrics, dict(base.scores)
+        # The scores that the two sides made in different ways.
+        self.changed_scores = new.facts.changed_since(base.facts)
+        if new.facts.base_id == base.experiment_id:  # The base ties with itself.
+            self.base_scores |= dict.fromkeys(
+                new.facts.preferences, np.where(base.failed, np.nan, TIE)
+            )
+            self.changed_scores -= new.facts.preferences
 
-    def moves(self, base: Values, new: Values) -> Values:
+    def changed_for(self, name: str) -> Mask:
+        return self.changed | (name in self.changed_scores)
+
+    def moves(self, name: str) -> Values | None:
         """How far each case's mean moved. NaN for one that is not a pair."""
-        return np.where(
-            self.changed, np.nan, differences(self.base.means(base), self.new.means(new))
-        )
+        before = self.base_scores.get(name, self.base_metrics.get(name))
+        after = self._new_rows.find(name)
+        if before is None or after is None:
+            return None
+        moved = differences(self.base.means(before), self.new.means(after))
+        return np.where(self.changed_for(name), np.nan, moved)

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evaltrail.core.errors import NotFound
+from evaltrail.experiment.summary.facts import Facts
 from evaltrail.experiment.summary.statistics import Values
 
 Mask = NDArray[np.bool_]
@@ -26,6 +27,8 @@ class Measurements:
     metrics: dict[str, Values]
     # The rows whose scorer failed, for the scores that have any.
     failed_scores: dict[str, Mask] = field(default_factory=dict)
+    experiment_id: str = ""
+    facts: Facts = field(default_factory=Facts)
     revision: int = 0
     # Differs between any two states of the rows.
     state: Hashable = None
@@ -58,6 +61,8 @@ class Measurements:
             scores={name: values[rows] for name, values in self.scores.items()},
             metrics={},
             failed_scores={name: mask[rows] for name, mask in self.failed_scores.items()},
+            experiment_id=self.experiment_id,
+            facts=self.facts,
         )
 
 

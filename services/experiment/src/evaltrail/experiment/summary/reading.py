@@ -11,7 +11,9 @@ from evaltrail.core.errors import TooLarge
 from evaltrail.core.limits import MEGABYTE
 from evaltrail.core.store.sql import Db
 from evaltrail.experiment.rows.domain import MEASURES_MAX
+from evaltrail.experiment.runs.reading import read_run
 from evaltrail.experiment.sql import SQL
+from evaltrail.experiment.summary.facts import Facts, facts_of
 from evaltrail.experiment.summary.measurements import Mask, Measurements
 from evaltrail.experiment.summary.statistics import Values
 
@@ -49,7 +51,7 @@ class MeasurementReader:
 
 
 async def _read(db: Db, experiment_id: str, state: tuple[Any, ...]) -> Measurements:
-    count, revision, *_ = state
+    count, revision, *run_state = state
     keys = np.zeros(count, _KEYS)
     scores: dict[str, Values] = {}
     metrics: dict[str, Values] = {}
@@ -70,6 +72,12 @@ async def _read(db: Db, experiment_id: str, state: tuple[Any, ...]) -> Measureme
                     failed_scores[name] = np.zeros(count, np.bool_)
                 failed_scores[name][int(position) - 1] = True
     _derive_duration(metrics)
+    facts = Facts()
+    if run_state and run_state[-1]:
+        facts = facts_of(await read_run(db, experiment_id))
+        # A score that is about to be made anew may have come from another evaluator.
+        for name, positions in await db.fetch(SQL["read_pending_scores"], experiment_id):
+            _column(scores, name, count)[np.array(positions) - 1] = np.nan
     return Measurements(
         input_keys=keys["input"].astype(np.int64),
         expected_keys=keys["expected"].astype(np.int64),
@@ -79,6 +87,8 @@ async def _read(db: Db, experiment_id: str, state: tuple[Any, ...]) -> Measureme
         scores=scores,
         metrics=metrics,
         failed_scores=failed_scores,
+        experiment_id=experiment_id,
+        facts=facts,
         revision=revision,
         state=state,
     )

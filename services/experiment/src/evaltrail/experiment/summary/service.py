@@ -41,9 +41,7 @@ class SummaryService:
         async with self._store.snapshot() as db:
             new = await self._measurements.read(db, experiment.id)
             base = await self._measurements.read(db, base_id) if base_id else None
-        summary = await computed(len(new), summarise, new, base, lower)
-        summary.MergeFrom(api.Summary(experiment_id=experiment.id, base_experiment_id=base_id))
-        return api.GetSummaryResponse(summary=summary)
+        return api.GetSummaryResponse(summary=await computed(len(new), summarise, new, base, lower))
 
     async def get_breakdown(
         self, call: Call, request: api.GetBreakdownRequest
@@ -65,6 +63,7 @@ class SummaryService:
             base_experiment_id=base_id,
             groups=await computed(len(new), break_down, new, base, largest, lower),
             total=len(groups),
+            stop_reason=new.facts.stop_reason,
         )
 
     async def get_agreement(

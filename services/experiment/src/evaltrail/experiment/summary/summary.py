@@ -6,26 +6,37 @@ from collections.abc import Container, Iterable
 import numpy as np
 
 from evaltrail.api.v1 import experiment_pb2 as api
-from evaltrail.experiment.summary import statistics
+from evaltrail.experiment.summary import betting, statistics
 from evaltrail.experiment.summary.cases import Cases, Pairing, group_cases
 from evaltrail.experiment.summary.measurements import Measurements
 from evaltrail.experiment.summary.statistics import Values
+from evaltrail.experiment.summary.stopping import changes_in_order
 
 HISTOGRAM_BINS = 10
 _COSTS = re.compile(r"(^|_)(duration|latency|tokens|cost)$", re.IGNORECASE)
 
 
-def is_lower_better(name: str, rows: Measurements, named: Container[str]) -> bool:
-    return name in named or (
-        name in rows.metrics and name not in rows.scores and bool(_COSTS.search(name))
-    )
+def is_lower_better(
+    name: str, new: Measurements, base: Measurements | None, named: Container[str]
+) -> bool:
+    if name in new.metrics and name not in new.scores and _COSTS.search(name):
+        return True
+    sides = (new,) if base is None else (new, base)
+    return name in named or any(name in side.facts.lower_is_better for side in sides)
 
 
 def summarise(
     new: Measurements, base: Measurements | None, lower_is_better: Container[str]
 ) -> api.Summary:
     summary = measure_all(new, base, lower_is_better)
-    judge(summary.scores)
+    others = list(summary.scores)
+    if base is not None and base.experiment_id == new.facts.base_id:
+        for settled in [each for each in others if each.name == new.facts.settled_score]:
+            if len(changes := changes_in_order(base, new, settled.name)):
+                _report(settled, betting.stopped_test(changes))
+                judge([settled])
+                others.remove(settled)
+    judge(others)
     judge(summary.metrics)
     return summary
 
@@ -43,18 +54,22 @@ def measure_all(
         results = []
         for name, values in sorted(columns.items()):
             measure = _describe(name, values, new, cases, is_score=are_scores)
-            measure.lower_is_better = is_lower_better(name, new, lower_is_better)
+            measure.lower_is_better = is_lower_better(name, new, base, lower_is_better)
             if pairing is not None:
                 _compare(measure, base_columns.get(name), values, pairing)
             results.append(measure)
         return results
 
     return api.Summary(
+        experiment_id=new.experiment_id,
+        base_experiment_id=None if base is None else base.experiment_id,
+        stop_reason=new.facts.stop_reason,
+        base_stop_reason=None if base is None else base.facts.stop_reason,
         row_count=len(new),
         error_count=int(new.failed.sum()),
         missing_scores=sorted(base.scores.keys() - new.scores.keys()) if base is not None else (),
-        scores=measures(new.scores, base.scores if base is not None else {}, are_scores=True),
-        metrics=measures(new.metrics, base.metrics if base is not None else {}, are_scores=False),
+        scores=measures(new.scores, pairing.base_scores if pairing else {}, are_scores=True),
+        metrics=measures(new.metrics, pairing.base_metrics if pairing else {}, are_scores=False),
     )
 
 
@@ -97,16 +112,18 @@ def _compare(measure: api.Measure, base: Values | None, new: Values, pairing: Pa
         measure.diff = measure.average - measure.base_average
     before, after = pairing.base.means(base), pairing.new.means(new)
     on_both_sides = ~np.isnan(before + after)
-    paired = on_both_sides & ~pairing.changed
+    paired = on_both_sides & ~pairing.changed_for(measure.name)
     measure.pairs = int(paired.sum())
     measure.changed_cases = int(on_both_sides.sum()) - measure.pairs
-    if not measure.pairs:
-        return
-    test = statistics.paired_test(before[paired], after[paired])
+    if measure.pairs:
+        _report(measure, statistics.paired_test(before[paired], after[paired]))
+
+
+def _report(measure: api.Measure, test: statistics.PairedTest) -> None:
     moves = (test.falls, test.rises) if measure.lower_is_better else (test.rises, test.falls)
     measure.improvements, measure.regressions = moves
     measure.paired_diff, measure.p_value = test.mean, test.p_value
-    measure.diff_interval.extend(test.interval or ())
+    measure.diff_interval[:] = test.interval or ()
     if test.detectable is not None:
         measure.detectable_diff = test.detectable
 

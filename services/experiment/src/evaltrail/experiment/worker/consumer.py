@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 
-import aiohttp
 import structlog
 from nats.aio.msg import Msg
 from nats.js.api import ConsumerConfig
@@ -14,9 +13,10 @@ from evaltrail.core.telemetry import log
 from evaltrail.experiment.runs.domain import SLICE_ENDED, STALE_ATTEMPT
 from evaltrail.experiment.runs.queue import STREAM, SUBJECTS, WorkQueue
 from evaltrail.experiment.worker.attempt import SliceAttempt
-from evaltrail.experiment.worker.services import Refused, Services
+from evaltrail.experiment.worker.row_maker import Tools
+from evaltrail.experiment.worker.services import Refused
 
-SLICES_AT_ONCE = 64
+SLICES_AT_ONCE = 256
 # A slice whose worker has been silent for this long goes to another.
 SILENCE_SECONDS_MAX = 5
 _HEARTBEAT_SECONDS = 1
@@ -24,15 +24,13 @@ _FETCH_SECONDS = 2
 
 
 class Consumer:
-    def __init__(
-        self, queue: WorkQueue, services: Services, session: aiohttp.ClientSession
-    ) -> None:
+    def __init__(self, queue: WorkQueue, tools: Tools) -> None:
         self._queue = queue
-        self._services = services
-        self._session = session
+        self._tools = tools
         self._room = asyncio.Semaphore(SLICES_AT_ONCE)
 
     async def run(self) -> None:
+        await self._queue.answer_roll_calls()
         async with asyncio.TaskGroup() as slices:
             while True:
                 try:
@@ -79,29 +77,29 @@ class Consumer:
     async def _work(self, slice_: api.Slice) -> bool:
         """Returns whether the message is done with. A stale attempt's is now another's."""
         structlog.contextvars.bind_contextvars(run=slice_.run_id, slice=slice_.index)
-        services = self._services
+        services = self._tools.services
         try:
             claim = await services.call(
                 services.work.ClaimSlice, api.ClaimSliceRequest(slice=slice_)
             )
-            finish = api.FinishSliceRequest(attempt=claim.attempt, error=await self._attempt(claim))
-            await services.call(services.work.FinishSlice, finish)
+            await services.call(services.work.FinishSlice, await self._attempt(claim))
         except Refused as refusal:
             log.info("left a slice", reason=refusal.reason, error=str(refusal))
             return refusal.reason != STALE_ATTEMPT
         return True
 
-    async def _attempt(self, claim: api.ClaimSliceResponse) -> str | None:
-        """Returns why the run cannot go on. Trying it again for ever would spend money."""
+    async def _attempt(self, claim: api.ClaimSliceResponse) -> api.FinishSliceRequest:
+        """A failure fails the run. Trying it again for ever would spend money."""
         try:
-            return await SliceAttempt(claim, self._services, self._session).run()
-        except ExceptionGroup as failures:
-            cause: BaseException = failures
+            return await SliceAttempt(claim, self._tools).run()
+        except Exception as failure:
+            cause: BaseException = failure
             while isinstance(cause, ExceptionGroup):
                 cause = cause.exceptions[0]
             if not isinstance(cause, Refused):
                 log.exception("a slice failed")
-                return "the worker met an internal error, which is in its log"
+                error = "the worker met an internal error, which is in its log"
+                return api.FinishSliceRequest(attempt=claim.attempt, error=error)
             if cause.reason in (SLICE_ENDED, STALE_ATTEMPT):
                 raise cause from None
-            return str(cause)
+            return api.FinishSliceRequest(attempt=claim.attempt, error=str(cause))

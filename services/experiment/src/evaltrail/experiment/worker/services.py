@@ -1,11 +1,10 @@
-"""The worker's calls to the other services, which wait out their outages."""
+"""The worker's calls to the experiment service, which wait out its outages."""
 
 import asyncio
 from typing import Any, TypeVar
 
 import grpc
 
-from evaltrail.api.v1.dataset_pb2_grpc import DatasetServiceStub
 from evaltrail.api.v1.work_pb2_grpc import WorkServiceStub
 from evaltrail.core.rpc.calls import API_KEY
 from evaltrail.core.rpc.peers import CALL_SECONDS_MAX, Peers
@@ -25,7 +24,6 @@ class Refused(Exception):
 
 class Services:
     def __init__(self, peers: Peers, service_key: str) -> None:
-        self.datasets = DatasetServiceStub(peers["dataset"])
         self.work = WorkServiceStub(peers["experiment"])
         self._metadata: Any = ((API_KEY, service_key),)
 

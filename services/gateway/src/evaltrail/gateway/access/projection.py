@@ -3,6 +3,7 @@
 from google.protobuf.message import Message
 
 from evaltrail.api.v1.options_pb2 import Role
+from evaltrail.core.rpc.declarations import spelled
 from evaltrail.core.rpc.keyring import ACCESS
 from evaltrail.core.store.projection import Change, Projection, unknown_event
 from evaltrail.core.store.sql import Db
@@ -20,7 +21,7 @@ def describe(event: Message) -> str:
         case events.ProjectRenamed(name=name):
             return f'Renamed the project to "{name}"'
         case events.KeyCreated(name=name, role=role):
-            return f'Created {Role.Name(role).removeprefix("ROLE_").lower()} key "{name}"'
+            return f'Created {spelled(Role, role)} key "{name}"'
         case events.KeyRevoked(name=name):
             return f'Revoked key "{name}"'
     raise unknown_event(event)

@@ -19,7 +19,12 @@ from evaltrail.core.rpc.statuses import status_of
 from evaltrail.gateway.rest.bodies import read_form, read_json
 from evaltrail.gateway.rest.codec import codec_for
 from evaltrail.gateway.rest.parameters import read_parameters
-from evaltrail.gateway.rest.responses import file_response, json_response, response_for
+from evaltrail.gateway.rest.responses import (
+    event_response,
+    file_response,
+    json_response,
+    response_for,
+)
 from evaltrail.gateway.rest.routes import Route
 
 TRANSFER_SECONDS_MAX = 3600
@@ -34,9 +39,9 @@ class Endpoint:
         self._route = route
         self._keyring = keyring
         self._has_json_body = route.has_json_body
-        self._send = (
-            self._upload if route.is_upload else self._download if route.is_download else self._call
-        )
+        streams = self._download if route.is_download else self._watch
+        senders = {"unary_unary": self._call, "stream_unary": self._upload, "unary_stream": streams}
+        self._send = senders[method.shape]
         self._reply = codec_for(route.reply)
         self._rpc = getattr(peers[method.host], method.shape)(
             method.path, method.request_type.SerializeToString, method.response_type.FromString
@@ -75,8 +80,9 @@ class Endpoint:
             raise Invalid("the request is not valid UTF-8") from None
 
     async def _call(self, request: Request, metadata: Metadata) -> Response:
-        body = await read_json(request, self._route.request) if self._has_json_body else {}
-        message = self._message(request, body)
+        body = await read_json(request, self._route.body) if self._has_json_body else {}
+        takes = self._route.method.rpc.takes
+        message = self._message(request, {takes: body} if takes else body)
         del body  # It holds a second copy of a large request.
         return self._respond(await self._rpc(message, metadata=metadata, timeout=CALL_SECONDS_MAX))
 
@@ -99,26 +105,38 @@ class Endpoint:
             await form.close()
         return self._respond(reply)
 
-    async def _download(self, request: Request, metadata: Metadata) -> Response:
+    async def _stream(self, request: Request, metadata: Metadata) -> tuple[Any, AsyncIterator[Any]]:
+        """The first reply, until which an error can still be told as one, and all the replies."""
         stream = self._rpc(
             self._message(request, {}), metadata=metadata, timeout=TRANSFER_SECONDS_MAX
         )
-        replies = aiter(stream)
-        first = (await anext(replies)).part  # Until now an error can still be told as one.
+        later = aiter(stream)
+        first = await anext(later)
 
-        async def data() -> AsyncIterator[bytes]:
-            # A later error breaks the connection, so no one takes part of a file for all of it.
+        async def replies() -> AsyncIterator[Any]:
+            # A later error breaks the connection, so no one takes part of the answer for all of it.
             try:
-                yield first.data
-                async for reply in replies:
-                    yield reply.part.data
+                yield first
+                async for reply in later:
+                    yield reply
             finally:
                 stream.cancel()
 
-        return file_response(first.name, first.content_type, data())
+        return first, replies()
+
+    async def _download(self, request: Request, metadata: Metadata) -> Response:
+        first, replies = await self._stream(request, metadata)
+        data = (reply.part.data async for reply in replies)
+        return file_response(first.part.name, first.part.content_type, data)
+
+    async def _watch(self, request: Request, metadata: Metadata) -> Response:
+        _, replies = await self._stream(request, metadata)
+        return event_response(self._body_of(reply) async for reply in replies)
+
+    def _body_of(self, reply: Message) -> Any:
+        field = self._route.method.rpc.body
+        return self._reply.write([getattr(reply, field) if field else reply])[0]
 
     def _respond(self, reply: Message) -> Response:
-        rpc = self._route.method.rpc
-        created = rpc.creates and not getattr(reply, "existed", False)
-        (body,) = self._reply.write([getattr(reply, rpc.body) if rpc.body else reply])
-        return json_response(body, HTTPStatus.CREATED if created else HTTPStatus.OK)
+        created = self._route.method.rpc.creates and not getattr(reply, "existed", False)
+        return json_response(self._body_of(reply), HTTPStatus.CREATED if created else HTTPStatus.OK)

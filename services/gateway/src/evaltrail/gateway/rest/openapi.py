@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 
 from evaltrail.api.v1.options_pb2 import Role
+from evaltrail.core.rpc.declarations import spelled
 from evaltrail.gateway.rest.codec import codec_for, is_map
 from evaltrail.gateway.rest.comments import comment_on
 from evaltrail.gateway.rest.parameters import parameters_of
@@ -25,12 +26,12 @@ _IDEMPOTENCY_KEY = {
 }
 
 
-def _content(name: str) -> Json:
-    return {"application/json": {"schema": {"$ref": _REFERENCE.format(name=name)}}}
+def _content(name: str, media_type: str = "application/json") -> Json:
+    return {media_type: {"schema": {"$ref": _REFERENCE.format(name=name)}}}
 
 
 def openapi_document(routes: Sequence[Route], base: str) -> Json:
-    messages = [message for route in routes for message in (route.request, route.reply)]
+    messages = [message for route in routes for message in (route.request, route.body, route.reply)]
     structs = [ErrorBody, *(codec_for(message).struct for message in messages)]
     _, schemas = msgspec.json.schema_components(structs, ref_template=_REFERENCE)
     for schema in schemas.values():
@@ -70,10 +71,12 @@ def _parameter_schemas(route: Route, schemas: Json) -> Json:
 
 def _operation(route: Route, schemas: Json) -> Json:
     method = route.method
-    role = Role.Name(method.rpc.role).removeprefix("ROLE_").lower()
+    role = spelled(Role, method.rpc.role)
     success = {"description": "Done.", "content": _content(route.reply.name)}
     if route.is_download:
         success["content"] = {"*/*": {"schema": _FILE}}
+    if route.is_event_stream:
+        success["content"] = _content(route.reply.name, "text/event-stream")
     operation: Json = {
         "operationId": method.name,
         "tags": [method.descriptor.containing_service.name],
@@ -92,7 +95,7 @@ def _operation(route: Route, schemas: Json) -> Json:
     if route.verb != "GET":
         operation["parameters"].append(_IDEMPOTENCY_KEY)
     if route.has_json_body:
-        operation["requestBody"] = {"content": _content(route.request.name)}
+        operation["requestBody"] = {"content": _content(route.body.name)}
     elif route.is_upload:
         parts = {"file": _FILE, **_parameter_schemas(route, schemas)}
         form = {"type": "object", "required": ["file"], "properties": parts}

@@ -52,6 +52,13 @@ def file_response(name: str, content_type: str, data: AsyncIterable[bytes]) -> R
     return StreamingResponse(data, headers=headers)
 
 
+def event_response(bodies: AsyncIterable[Any]) -> Response:
+    # Users' JSON may be spread over lines, and a line break would end the event.
+    lines = (msgspec.json.format(msgspec.json.encode(body), indent=-1) async for body in bodies)
+    events = (b"data: %b\n\n" % line async for line in lines)
+    return StreamingResponse(events, headers=SAFE_HEADERS, media_type="text/event-stream")
+
+
 def error_response(status: int, code: str, message: str, details: Mapping[str, str]) -> Response:
     return json_response(ErrorBody(Error(code, message, dict(details))), status)
 

@@ -9,12 +9,23 @@ from evaltrail.api.v1 import (
     audit_pb2,
     connection_pb2,
     dataset_pb2,
+    evaluator_pb2,
     experiment_pb2,
+    prompt_pb2,
     run_pb2,
 )
 from evaltrail.core.rpc.declarations import Method, methods_of
 
-_FILES = (access_pb2, audit_pb2, dataset_pb2, experiment_pb2, connection_pb2, run_pb2)
+_FILES = (
+    access_pb2,
+    audit_pb2,
+    dataset_pb2,
+    experiment_pb2,
+    connection_pb2,
+    prompt_pb2,
+    evaluator_pb2,
+    run_pb2,
+)
 
 
 @dataclass(frozen=True)
@@ -34,6 +45,12 @@ class Route:
         return self.method.descriptor.input_type
 
     @property
+    def body(self) -> Any:
+        """The descriptor of what the request's body holds."""
+        takes = self.method.rpc.takes
+        return self.request.fields_by_name[takes].message_type if takes else self.request
+
+    @property
     def reply(self) -> Any:
         """The descriptor of what the response's body holds."""
         response: Any = self.method.descriptor.output_type
@@ -51,8 +68,11 @@ class Route:
 
     @property
     def is_download(self) -> bool:
-        """A stream of responses is a file."""
-        return self.method.descriptor.server_streaming
+        return bool(self.reply.name == "FilePart")
+
+    @property
+    def is_event_stream(self) -> bool:
+        return self.method.descriptor.server_streaming and not self.is_download
 
     @property
     def has_json_body(self) -> bool:

@@ -1,11 +1,12 @@
-"""The HTTP session for calls to addresses that users chose."""
+"""Calls to addresses that users chose."""
 
 import ipaddress
+import re
 import socket
+from urllib.parse import urlsplit
 
 import aiohttp
 
-CALL_SECONDS_MAX = 600
 CONNECT_SECONDS_MAX = 10
 
 
@@ -23,9 +24,21 @@ def _checked_socket(found: aiohttp.AddrInfoType) -> socket.socket:
     return socket.socket(family, kind, protocol)
 
 
+def timeout(seconds: float) -> aiohttp.ClientTimeout:
+    return aiohttp.ClientTimeout(total=seconds, sock_connect=CONNECT_SECONDS_MAX)
+
+
+def is_web_address(url: str) -> bool:
+    try:
+        parts = urlsplit(url)
+        has_host = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        return False
+    return bool(has_host) and not re.search(r"\s", url)
+
+
 def open_session() -> aiohttp.ClientSession:
     return aiohttp.ClientSession(
         connector=aiohttp.TCPConnector(limit=0, socket_factory=_checked_socket),
-        timeout=aiohttp.ClientTimeout(total=CALL_SECONDS_MAX, sock_connect=CONNECT_SECONDS_MAX),
         cookie_jar=aiohttp.DummyCookieJar(),  # Projects share the session.
     )

@@ -1,0 +1,1 @@
+"""Checking JSON against users' schemas."""

@@ -1,0 +1,1 @@
+"""Evaluators: saved ones, and how each type scores an output."""

@@ -1,0 +1,140 @@
+"""One call to a model or an agent, and what its outcome means."""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import Mapping
+from email.utils import parsedate_to_datetime
+from http import HTTPStatus
+
+import aiohttp
+import msgspec
+
+from evaltrail.api.v1.experiment_pb2 import Row
+from evaltrail.api.v1.work_pb2 import OpenConnection
+from evaltrail.core import jsontext, outbound
+from evaltrail.core.errors import Invalid
+from evaltrail.core.limits import MEGABYTE, RECORD_BYTES_MAX
+from evaltrail.experiment.models.dialects import dialect_of
+from evaltrail.experiment.models.prices import cost_of
+from evaltrail.experiment.models.redaction import Redaction
+from evaltrail.experiment.models.wire import Members
+from evaltrail.experiment.rows.domain import check_row
+
+TIMEOUT_SECONDS_DEFAULT = 600
+_PASSING_STATUSES = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.CONFLICT, HTTPStatus.TOO_MANY_REQUESTS)
+_UNREADABLE = (msgspec.DecodeError, UnicodeError, RecursionError, Invalid)
+
+
+class CallFailed(Exception):
+    """The fault is not this question's."""
+
+
+class CannotGoOn(CallFailed):
+    """Every other call would fail in the same way."""
+
+
+class TryAgain(CallFailed):
+    def __init__(self, problem: str, status: int | None = None, wait: float | None = None) -> None:
+        super().__init__(problem)
+        self.status = status
+        self.wait_seconds = wait
+
+
+def failed(problem: str) -> Row:
+    return Row(error=jsontext.encode(problem))
+
+
+def asked_wait_seconds(headers: Mapping[str, str]) -> float | None:
+    with contextlib.suppress(KeyError, ValueError):
+        return float(headers["retry-after-ms"]) / 1000
+    with contextlib.suppress(KeyError, ValueError):
+        return float(headers["retry-after"])
+    with contextlib.suppress(KeyError, ValueError):
+        return parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time()
+    return None
+
+
+class Endpoint:
+    def __init__(
+        self, session: aiohttp.ClientSession, opened: OpenConnection, model: str, parameters: str
+    ) -> None:
+        self.opened = opened
+        self._session = session
+        self._model = model
+        self._parameters = jsontext.members(parameters)
+        self._dialect = dialect_of(opened, model)
+        self._redaction = Redaction(opened.secrets)
+        self._seconds_max = opened.connection.timeout_seconds or TIMEOUT_SECONDS_DEFAULT
+        self._timeout = outbound.timeout(self._seconds_max)
+        self._headers = {
+            "content-type": "application/json",
+            **self._dialect.headers,
+            **{name.lower(): value for name, value in opened.secrets.headers.items()},
+        }
+
+    async def call(self, question: Members, traceparent: str = "") -> Row:
+        """The row has an output, or an error that is this question's own."""
+        try:
+            body = msgspec.json.encode(self._dialect.write(self._model, self._parameters, question))
+        except _UNREADABLE as error:
+            return failed(f"the chat cannot be put into this provider's form: {error}")
+        url = self._dialect.url
+        headers = {**self._headers, "traceparent": traceparent} if traceparent else self._headers
+        start, began = time.time(), time.perf_counter()
+        try:
+            async with self._session.post(
+                url, data=body, headers=headers, allow_redirects=False, timeout=self._timeout
+            ) as response:
+                reply = await _read(response)
+        except (aiohttp.ClientError, TimeoutError) as error:
+            cause = self._redaction.quote(str(error)) or f"it took over {self._seconds_max} s"
+            raise TryAgain(f"no answer from {url}: {cause}") from None
+        end = start + time.perf_counter() - began
+        if reply is None:
+            return failed(f"the reply is over the limit of {RECORD_BYTES_MAX // MEGABYTE} MB")
+        if not HTTPStatus.OK <= response.status < HTTPStatus.MULTIPLE_CHOICES:
+            return self._refusal(response, reply)
+        row = self._answer(reply)
+        if row.output:
+            row.metrics["start"], row.metrics["end"] = start, end
+        return row
+
+    def _refusal(self, response: aiohttp.ClientResponse, reply: bytes) -> Row:
+        status = response.status
+        problem = f"the provider answered {status}: {self._redaction.quote(reply)}"
+        if status == HTTPStatus.UNAUTHORIZED or b'"insufficient_quota"' in reply:
+            raise CannotGoOn(problem)
+        if status in _PASSING_STATUSES or status >= HTTPStatus.INTERNAL_SERVER_ERROR:
+            raise TryAgain(problem, status, asked_wait_seconds(response.headers))
+        # A 403 is a refused key from some providers, and one refused prompt from others.
+        if status == HTTPStatus.FORBIDDEN:
+            raise CallFailed(problem)
+        return failed(problem)
+
+    def _answer(self, reply: bytes) -> Row:
+        try:
+            row, tokens, model = self._dialect.read(reply)
+            check_row(row, set())
+        except _UNREADABLE as error:
+            cause, said = self._redaction.quote(str(error)), self._redaction.quote(reply)
+            return failed(f"the reply is not {self._dialect.expects}: {said} ({cause})")
+        for field in ("output", "context", "tool_calls"):
+            setattr(row, field, self._redaction.clean(getattr(row, field)))
+        if tokens:
+            metrics, connection = row.metrics, self.opened.connection
+            metrics["prompt_tokens"], metrics["completion_tokens"] = tokens.input, tokens.output
+            metrics["tokens"] = tokens.input + tokens.output
+            for name in filter(None, (self._model, model)):
+                if (cost := cost_of(connection, name, tokens)) is not None:
+                    metrics["cost"] = cost
+                    break
+        return row
+
+
+async def _read(response: aiohttp.ClientResponse) -> bytes | None:
+    try:
+        await response.content.readexactly(RECORD_BYTES_MAX + 1)
+    except asyncio.IncompleteReadError as whole:
+        return whole.partial
+    return None

@@ -1,0 +1,1 @@
+"""Holding a connection's concurrency and rate across all workers."""

@@ -1,0 +1,1 @@
+"""Prompts: saved versions, templates, and what is asked about an item."""
