@@ -11,7 +11,7 @@ from pathlib import Path
 import aiohttp
 import uvloop
 
-from bench import datasets, rows, runs, scale
+from bench import datasets, rows, runs, scale, schedules
 from bench.context import Bench, duration, report
 from harness.stack import Stack
 
@@ -27,6 +27,7 @@ SUITES: dict[str, Suite] = {
     "runs": runs.runs,
     "large-runs": runs.large_runs,
     "early-stops": runs.early_stops,
+    "schedules": schedules.schedules,
     "load": runs.under_load,
     "scale-items": scale.items,
     "scale-rows": scale.rows,

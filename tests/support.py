@@ -132,7 +132,7 @@ class FakeModel:
 
     def __init__(self):
         self.requests, self.headers, self.paths = [], [], []
-        self.answer = lambda text: text.upper()
+        self.answer = lambda text: str(text).upper()
 
     def __enter__(self):
         self._serving = provider(self._handle)
@@ -190,11 +190,12 @@ def is_serving(channel):
 
 
 @contextmanager
-def replica(stack, service):
+def replica(stack, service, command=None):
     """A further process of the service, by `evaltrail serve`. Yields it and a channel to it."""
     ports = free_ports()
     own = {"EVALTRAIL_GRPC_PORT": str(next(ports)), "EVALTRAIL_METRICS_PORT": str(next(ports))}
-    command, environment = [*EVALTRAIL, "serve", service], stack.service_environment | own
+    command = command or [*EVALTRAIL, "serve", service]
+    environment = stack.service_environment | own
     backoff = [("grpc.initial_reconnect_backoff_ms", 100), ("grpc.max_reconnect_backoff_ms", 100)]
     with (
         subprocess.Popen(command, env=environment, stdout=subprocess.DEVNULL) as process,

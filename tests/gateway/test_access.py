@@ -5,6 +5,7 @@ import pytest
 
 from evaltrail.api.v1.options_pb2 import ROLE_ADMIN, ROLE_VIEWER
 from evaltrail.gateway.rest.routes import declared_routes
+from tests.scheduler.support import save
 from tests.support import Api, numbered_items, ok, refused
 
 ROUTES = declared_routes()
@@ -45,6 +46,7 @@ def test_another_projects_objects_are_not_found_by_any_route(api, new_api, model
         "connection_id": run["connectionId"],
         "prompt_id": api.post("prompts", name="p", template="{{input}}")["id"],
         "evaluator_id": api.post("evaluators", type="exact_match")["id"],
+        "schedule_id": save(api, model)["id"],
         "key_id": api.key_id,
         "project_id": api.project,
     }
@@ -52,7 +54,15 @@ def test_another_projects_objects_are_not_found_by_any_route(api, new_api, model
     for route in ROUTES:
         if route.path_fields:
             assert send(outsider, route, ids).status_code == 404, route.path
-    for plural in ("datasets", "experiments", "runs", "connections", "prompts", "evaluators"):
+    for plural in (
+        "datasets",
+        "experiments",
+        "runs",
+        "connections",
+        "prompts",
+        "evaluators",
+        "schedules",
+    ):
         assert outsider.get(plural, projectId="*")[plural] == []
         refused(outsider.http.get(plural, params={"projectId": api.project}), 404)
     assert outsider.get("experiments", datasetId=dataset)["experiments"] == []
@@ -68,6 +78,7 @@ def test_another_projects_objects_are_not_found_by_any_route(api, new_api, model
     ):
         request = outsider.run_request(outsider.dataset(numbered_items(1)), model, **borrowed)
         refused(outsider.http.post("runs", json=request), 404)
+        refused(outsider.http.post("schedules", json={"run": request, "every": {"days": 1}}), 404)
 
 
 def test_a_projects_admin_cannot_reach_beyond_it(api, new_api):

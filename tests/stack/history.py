@@ -1,5 +1,6 @@
 """A history that uses every kind of event, and every read of it."""
 
+from tests.scheduler.support import fire, save
 from tests.support import numbered_items, ok
 
 
@@ -12,6 +13,7 @@ def make_history(api, model):
         api.start(dataset, model, prompt={"template": "{{input}}"}, baseExperimentId=base["id"])
     )
     _make_judged_run(api, dataset, model)
+    _make_schedules(api, model)
     route = f"datasets/{dataset}"
     for verb, id_ in (("unarchive", "i5"), ("archive", "i2"), ("delete", "i1")):
         api.post(f"{route}/items:{verb}", ids=[id_])
@@ -61,6 +63,18 @@ def _make_judged_run(api, dataset, model):
     api.run(dataset, model, reuseOutputs=True, **fields)
 
 
+def _make_schedules(api, model):
+    kept, ended, gone = (save(api, model, items=2, every={"days": 1}) for _ in "123")
+    fire(api, kept)
+    api.patch(
+        f"schedules/{kept['id']}", webhookUrl=model.url, at={"times": ["09:00"]}, enabled=False
+    )
+    ok(api.http.delete(f"connections/{kept['run']['connectionId']}"))
+    fire(api, kept)
+    ok(api.http.delete(f"datasets/{ended['run']['datasetId']}"))
+    ok(api.http.delete(f"schedules/{gone['id']}"))
+
+
 def every_read(api):
     """The exact text of each answer, by path."""
     paths = [
@@ -72,8 +86,10 @@ def every_read(api):
         "connections",
         "prompts?name=p",
         "evaluators",
+        "schedules",
         "audit?limit=999",
     ]
+    paths += [f"schedules/{each['id']}/firings" for each in api.get("schedules")["schedules"]]
     for dataset in api.get("datasets")["datasets"]:
         route = f"datasets/{dataset['id']}"
         paths += [route, f"{route}/versions", f"{route}/items?status=archived"]

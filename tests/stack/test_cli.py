@@ -203,3 +203,18 @@ def test_a_judged_run_from_saved_parts_is_planned_capped_retried_and_rescored(
     assert "toxicity" in cli("rescore", "cases #1", "-e", "toxicity", *judging)
     assert "Reused 10 outputs" in cli(*running, "--reuse-outputs", "--base", "cases #1")
     assert len(model.requests) == 10
+
+
+def test_a_schedule_is_previewed_saved_triggered_and_switched_off(api, cli, model):
+    api.dataset(numbered_items(3), name="cases")
+    api.connection(model)
+    when = ("--at", "9:00,17:30", "--on", "mon,1", "--timezone", "Europe/Berlin")
+    assert len(cli("schedule", "preview", *when).splitlines()) == 5
+    adding = ("schedule", "add", "nightly", "--dataset", "cases", "--model", "fake")
+    assert "09:00, 17:30 Europe/Berlin on mon, 1; next at" in cli(*adding, *when)
+    assert "100.0%" in cli("schedule", "trigger", "nightly")
+    assert "exp_" in cli("schedule", "firings", "nightly")
+    assert "switched off" in cli("schedule", "set", "nightly", "--every", "6h", "--disable")
+    assert "every 6 hours" in cli("schedules")
+    cli(*adding, "--every", "1d")
+    assert "give an id" in cli("schedule", "delete", "nightly", code=1)

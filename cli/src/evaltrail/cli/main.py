@@ -16,6 +16,7 @@ from evaltrail.cli.commands import (
     operating,
     prompts,
     runs,
+    schedules,
 )
 
 
@@ -38,6 +39,7 @@ for module in (
     prompts,
     evaluators,
     runs,
+    schedules,
     experiments,
     gate,
     audit,

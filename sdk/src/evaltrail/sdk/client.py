@@ -34,10 +34,10 @@ _ID_PREFIXES = {
     "dataset": "ds_",
     "evaluator": "eval_",
     "experiment": "exp_",
-    "prompt": "prompt_",
+    "schedule": "sch_",
 }
 
-Kind = Literal["connection", "dataset", "evaluator", "experiment", "prompt"]
+Kind = Literal["connection", "dataset", "evaluator", "experiment", "schedule"]
 
 
 def row_ids() -> Iterator[str]:
@@ -100,11 +100,15 @@ class AsyncClient:
             return await self.rest.get(path_of("{}s/{}", kind, name_or_id))
         plural = f"{kind}s"
         listed = await self.rest.get(
-            plural, name=name_or_id, projectId=await self.project_id(), limit=1
+            plural, name=name_or_id, projectId=await self.project_id(), limit=2
         )
         if not name_or_id or not listed[plural]:
             raise EvaltrailError(
                 f'there is no {kind} "{name_or_id}"', f"{kind.upper()}_NOT_FOUND", 404
+            )
+        if len(listed[plural]) > 1:
+            raise EvaltrailError(
+                f'several {plural} are named "{name_or_id}"; give an id', "AMBIGUOUS_NAME"
             )
         return listed[plural][0]
 

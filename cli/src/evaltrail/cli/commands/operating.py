@@ -16,6 +16,7 @@ SERVICES = {
     "dataset": "evaltrail.dataset.main",
     "experiment": "evaltrail.experiment.main",
     "worker": "evaltrail.experiment.worker.main",
+    "scheduler": "evaltrail.scheduler.main",
 }
 
 port_option = click.option(

@@ -20,8 +20,13 @@ from evaltrail.core.settings import DEFAULT_HTTP_PORT, read_settings
 from evaltrail.sdk.local import DataDirectory, RunningStack
 
 # Each group stops before those that it calls.
-STOP_ORDER = (("gateway", "worker"), ("experiment",), ("dataset",), ("nats", "postgres"))
-SERVICES = ("gateway", "dataset", "experiment", "worker")
+STOP_ORDER = (
+    ("gateway", "worker", "scheduler"),
+    ("experiment",),
+    ("dataset",),
+    ("nats", "postgres"),
+)
+SERVICES = ("gateway", "dataset", "experiment", "worker", "scheduler")
 _READY_POLL_SECONDS = 0.05
 _PATIENCE_SECONDS = 15
 
@@ -58,7 +63,10 @@ class _LocalStack:
         self._password = kept_secret(directory.path / "servers.key")
         login = f"{servers.USER}:{self._password}@{LOOPBACK}"
         addresses = {name: f"{LOOPBACK}:{grpc}" for name, (grpc, _) in self._ports.items()}
+        port = port or next(free)
+        url = f"http://{LOOPBACK}:{port}"
         self._environment = {
+            "EVALTRAIL_PUBLIC_URL": url,
             **os.environ,
             "EVALTRAIL_ADMIN_KEY": os.environ.get("EVALTRAIL_ADMIN_KEY") or self._kept_admin_key(),
             "EVALTRAIL_SECRETS_KEY": os.environ.get("EVALTRAIL_SECRETS_KEY")
@@ -67,12 +75,12 @@ class _LocalStack:
             "EVALTRAIL_NATS_REPLICAS": "1",
             "EVALTRAIL_DATABASE_URL": f"postgresql://{login}:{self._postgres_port}/postgres?sslmode=disable",
             "EVALTRAIL_HOST": LOOPBACK,
-            "EVALTRAIL_HTTP_PORT": str(port or next(free)),
+            "EVALTRAIL_HTTP_PORT": str(port),
             **{f"EVALTRAIL_{name.upper()}_ADDRESS": at for name, at in addresses.items()},
         }
         settings = read_settings(self._environment)
         self._state = RunningStack(
-            url=f"http://{LOOPBACK}:{settings.http_port}",
+            url=url,
             grpc=addresses,
             metrics={
                 name: f"http://{LOOPBACK}:{at}/metrics" for name, (_, at) in self._ports.items()

@@ -22,6 +22,7 @@ _runtime_version.ValidateProtobufRuntimeVersion(
 _sym_db = _symbol_database.Default()
 
 
+from evaltrail.api.v1 import common_pb2 as evaltrail_dot_api_dot_v1_dot_common__pb2
 from evaltrail.api.v1 import dataset_pb2 as evaltrail_dot_api_dot_v1_dot_dataset__pb2
 from evaltrail.api.v1 import evaluator_pb2 as evaltrail_dot_api_dot_v1_dot_evaluator__pb2
 from evaltrail.api.v1 import options_pb2 as evaltrail_dot_api_dot_v1_dot_options__pb2
@@ -29,7 +30,7 @@ from evaltrail.api.v1 import prompt_pb2 as evaltrail_dot_api_dot_v1_dot_prompt__
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1a\x65valtrail/api/v1/run.proto\x12\x10\x65valtrail.api.v1\x1a\x1e\x65valtrail/api/v1/dataset.proto\x1a evaltrail/api/v1/evaluator.proto\x1a\x1e\x65valtrail/api/v1/options.proto\x1a\x1d\x65valtrail/api/v1/prompt.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"(\n\tStopEarly\x12\r\n\x05score\x18\x01 \x01(\t\x12\x0c\n\x04seed\x18\x02 \x01(\x03\"o\n\x0bRunProgress\x12\r\n\x05total\x18\x01 \x01(\x03\x12\x11\n\tgenerated\x18\x02 \x01(\x03\x12\x11\n\tevaluated\x18\x03 \x01(\x03\x12\x0e\n\x06\x66\x61iled\x18\x04 \x01(\x03\x12\x1b\n\x13skipped_comparisons\x18\x05 \x01(\x03\"\xc0\x08\n\x03Run\x12\n\n\x02id\x18\x01 \x01(\t\x12\x12\n\nproject_id\x18\x02 \x01(\t\x12\x0c\n\x04name\x18\x03 \x01(\t\x12\x0e\n\x06number\x18\x04 \x01(\x05\x12+\n\x06status\x18\x05 \x01(\x0e\x32\x1b.evaltrail.api.v1.RunStatus\x12/\n\x08progress\x18\x06 \x01(\x0b\x32\x1d.evaltrail.api.v1.RunProgress\x12\x18\n\x05\x65rror\x18\x07 \x01(\tB\x04\xd8\xf3\x18\x01H\x00\x88\x01\x01\x12\x12\n\ndataset_id\x18\x08 \x01(\t\x12\x17\n\x0f\x64\x61taset_version\x18\t \x01(\x05\x12(\n\x06sample\x18\n \x01(\x0b\x32\x18.evaltrail.api.v1.Sample\x12\x15\n\rconnection_id\x18\x0b \x01(\t\x12\r\n\x05model\x18\x0c \x01(\t\x12\x18\n\nparameters\x18\r \x01(\tB\x04\xd0\xf3\x18\x01\x12(\n\x06prompt\x18\x0e \x01(\x0b\x32\x18.evaltrail.api.v1.Prompt\x12/\n\nevaluators\x18\x0f \x03(\x0b\x32\x1b.evaltrail.api.v1.Evaluator\x12\x13\n\x0b\x63oncurrency\x18\x10 \x01(\x05\x12.\n\ncreated_at\x18\x11 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x32\n\x08\x65nded_at\x18\x12 \x01(\x0b\x32\x1a.google.protobuf.TimestampB\x04\xd8\xf3\x18\x01\x12\x34\n\x05phase\x18\x13 \x01(\x0e\x32\x1a.evaltrail.api.v1.RunPhaseB\x04\xd8\xf3\x18\x01H\x01\x88\x01\x01\x12\x1e\n\x0bstop_reason\x18\x14 \x01(\tB\x04\xd8\xf3\x18\x01H\x02\x88\x01\x01\x12\x14\n\x07warning\x18\x15 \x01(\tH\x03\x88\x01\x01\x12\x0b\n\x03tag\x18\x16 \x03(\t\x12\x15\n\rsend_metadata\x18\x17 \x03(\t\x12\x13\n\x0brepetitions\x18\x18 \x01(\x05\x12\x15\n\x08max_cost\x18\x19 \x01(\x01H\x04\x88\x01\x01\x12\x15\n\rreuse_outputs\x18\x1a \x01(\x08\x12/\n\nstop_early\x18\x1b \x01(\x0b\x32\x1b.evaltrail.api.v1.StopEarly\x12%\n\x12\x62\x61se_experiment_id\x18\x1c \x01(\tB\x04\xd8\xf3\x18\x01H\x05\x88\x01\x01\x12\x0c\n\x04\x63ost\x18\x1d \x01(\x01\x12\x16\n\x0ereused_outputs\x18\x1e \x01(\x03\x12\x1e\n\x0bschedule_id\x18\x1f \x01(\tB\x04\xd8\xf3\x18\x01H\x06\x88\x01\x01\x12\x34\n\nstop_cause\x18  \x01(\x0e\x32\x1b.evaltrail.api.v1.StopCauseH\x07\x88\x01\x01\x42\x08\n\x06_errorB\x08\n\x06_phaseB\x0e\n\x0c_stop_reasonB\n\n\x08_warningB\x0b\n\t_max_costB\x15\n\x13_base_experiment_idB\x0e\n\x0c_schedule_idB\r\n\x0b_stop_cause\"\x9d\x04\n\x0fStartRunRequest\x12\x12\n\ndataset_id\x18\x01 \x01(\t\x12\x1d\n\x0f\x64\x61taset_version\x18\x02 \x01(\tB\x04\xe0\xf3\x18\x01\x12\x0c\n\x04name\x18\x03 \x01(\t\x12\x15\n\rconnection_id\x18\x04 \x01(\t\x12\r\n\x05model\x18\x05 \x01(\t\x12\x18\n\nparameters\x18\x06 \x01(\tB\x04\xd0\xf3\x18\x01\x12(\n\x06prompt\x18\x07 \x01(\x0b\x32\x18.evaltrail.api.v1.Prompt\x12/\n\nevaluators\x18\x08 \x03(\x0b\x32\x1b.evaltrail.api.v1.Evaluator\x12\x13\n\x0b\x63oncurrency\x18\t \x01(\x05\x12\x1a\n\x12\x62\x61se_experiment_id\x18\n \x01(\t\x12(\n\x06sample\x18\x0b \x01(\x0b\x32\x18.evaltrail.api.v1.Sample\x12\x17\n\trepo_info\x18\x0c \x01(\tB\x04\xd0\xf3\x18\x01\x12\x15\n\revaluator_ids\x18\r \x03(\t\x12\x0b\n\x03tag\x18\x0e \x03(\t\x12\x15\n\rsend_metadata\x18\x0f \x03(\t\x12\x13\n\x0brepetitions\x18\x10 \x01(\x05\x12\x15\n\x08max_cost\x18\x11 \x01(\x01H\x00\x88\x01\x01\x12\x15\n\rreuse_outputs\x18\x12 \x01(\x08\x12/\n\nstop_early\x18\x13 \x01(\x0b\x32\x1b.evaltrail.api.v1.StopEarlyB\x0b\n\t_max_cost\"6\n\x10StartRunResponse\x12\"\n\x03run\x18\x01 \x01(\x0b\x32\x15.evaltrail.api.v1.Run\"E\n\x13PreflightRunRequest\x12.\n\x03run\x18\x01 \x01(\x0b\x32!.evaltrail.api.v1.StartRunRequest\"+\n\x08Variable\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x11\n\tfilled_by\x18\x02 \x01(\x03\"\x9c\x02\n\x14PreflightRunResponse\x12\x10\n\x08problems\x18\x01 \x03(\t\x12\x10\n\x08warnings\x18\x02 \x03(\t\x12\x17\n\x0f\x64\x61taset_version\x18\x03 \x01(\x05\x12\x12\n\nitem_count\x18\x04 \x01(\x03\x12-\n\tvariables\x18\x05 \x03(\x0b\x32\x1a.evaltrail.api.v1.Variable\x12\x1a\n\x12unfilled_variables\x18\x06 \x03(\t\x12\x15\n\rplanned_calls\x18\x07 \x01(\x03\x12\x1b\n\x13skipped_comparisons\x18\x08 \x01(\x03\x12!\n\x0e\x65stimated_cost\x18\t \x01(\x01\x42\x04\xd8\xf3\x18\x01H\x00\x88\x01\x01\x42\x11\n\x0f_estimated_cost\"{\n\x0fListRunsRequest\x12\x12\n\nproject_id\x18\x01 \x01(\t\x12\x12\n\ndataset_id\x18\x02 \x01(\t\x12\x0c\n\x04name\x18\x03 \x01(\t\x12\r\n\x05limit\x18\x04 \x01(\x05\x12\x0e\n\x06\x63ursor\x18\x05 \x01(\t\x12\x13\n\x0bschedule_id\x18\x06 \x01(\t\"g\n\x10ListRunsResponse\x12#\n\x04runs\x18\x01 \x03(\x0b\x32\x15.evaltrail.api.v1.Run\x12\x1e\n\x0bnext_cursor\x18\x02 \x01(\tB\x04\xd8\xf3\x18\x01H\x00\x88\x01\x01\x42\x0e\n\x0c_next_cursor\"\x1f\n\rGetRunRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\"4\n\x0eGetRunResponse\x12\"\n\x03run\x18\x01 \x01(\x0b\x32\x15.evaltrail.api.v1.Run\"!\n\x0fWatchRunRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\"6\n\x10WatchRunResponse\x12\"\n\x03run\x18\x01 \x01(\x0b\x32\x15.evaltrail.api.v1.Run\"E\n\x0fRetryRunRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x15\n\x08max_cost\x18\x02 \x01(\x01H\x00\x88\x01\x01\x42\x0b\n\t_max_cost\"6\n\x10RetryRunResponse\x12\"\n\x03run\x18\x01 \x01(\x0b\x32\x15.evaltrail.api.v1.Run\"\x8f\x01\n\x11RescoreRunRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x15\n\revaluator_ids\x18\x02 \x03(\t\x12/\n\nevaluators\x18\x03 \x03(\x0b\x32\x1b.evaltrail.api.v1.Evaluator\x12\x15\n\x08max_cost\x18\x04 \x01(\x01H\x00\x88\x01\x01\x42\x0b\n\t_max_cost\"8\n\x12RescoreRunResponse\x12\"\n\x03run\x18\x01 \x01(\x0b\x32\x15.evaltrail.api.v1.Run\"\"\n\x10\x43\x61ncelRunRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\"7\n\x11\x43\x61ncelRunResponse\x12\"\n\x03run\x18\x01 \x01(\x0b\x32\x15.evaltrail.api.v1.Run*\xa2\x01\n\tRunStatus\x12\x1a\n\x16RUN_STATUS_UNSPECIFIED\x10\x00\x12\x16\n\x12RUN_STATUS_PENDING\x10\x01\x12\x16\n\x12RUN_STATUS_RUNNING\x10\x02\x12\x18\n\x14RUN_STATUS_COMPLETED\x10\x03\x12\x15\n\x11RUN_STATUS_FAILED\x10\x04\x12\x18\n\x14RUN_STATUS_CANCELLED\x10\x05*Y\n\x08RunPhase\x12\x19\n\x15RUN_PHASE_UNSPECIFIED\x10\x00\x12\x18\n\x14RUN_PHASE_GENERATING\x10\x01\x12\x18\n\x14RUN_PHASE_EVALUATING\x10\x02*T\n\tStopCause\x12\x1a\n\x16STOP_CAUSE_UNSPECIFIED\x10\x00\x12\x16\n\x12STOP_CAUSE_VERDICT\x10\x01\x12\x13\n\x0fSTOP_CAUSE_COST\x10\x02\x32\xd5\x07\n\nRunService\x12k\n\x08StartRun\x12!.evaltrail.api.v1.StartRunRequest\x1a\".evaltrail.api.v1.StartRunResponse\"\x18\xca\xf3\x18\x14\x08\x02\x12\tPOST runs\x1a\x03run \x01\x12\x7f\n\x0cPreflightRun\x12%.evaltrail.api.v1.PreflightRunRequest\x1a&.evaltrail.api.v1.PreflightRunResponse\" \xca\xf3\x18\x1c\x08\x02\x12\x13POST runs:preflight*\x03run\x12\x63\n\x08ListRuns\x12!.evaltrail.api.v1.ListRunsRequest\x1a\".evaltrail.api.v1.ListRunsResponse\"\x10\xca\xf3\x18\x0c\x08\x01\x12\x08GET runs\x12k\n\x06GetRun\x12\x1f.evaltrail.api.v1.GetRunRequest\x1a .evaltrail.api.v1.GetRunResponse\"\x1e\xca\xf3\x18\x1a\x08\x01\x12\x11GET runs/{run_id}\x1a\x03run\x12|\n\x08WatchRun\x12!.evaltrail.api.v1.WatchRunRequest\x1a\".evaltrail.api.v1.WatchRunResponse\"\'\xca\xf3\x18#\x08\x01\x12\x1aGET runs/{run_id}/progress\x1a\x03run0\x01\x12x\n\x08RetryRun\x12!.evaltrail.api.v1.RetryRunRequest\x1a\".evaltrail.api.v1.RetryRunResponse\"%\xca\xf3\x18!\x08\x02\x12\x18POST runs/{run_id}:retry\x1a\x03run\x12\x80\x01\n\nRescoreRun\x12#.evaltrail.api.v1.RescoreRunRequest\x1a$.evaltrail.api.v1.RescoreRunResponse\"\'\xca\xf3\x18#\x08\x02\x12\x1aPOST runs/{run_id}:rescore\x1a\x03run\x12|\n\tCancelRun\x12\".evaltrail.api.v1.CancelRunRequest\x1a#.evaltrail.api.v1.CancelRunResponse\"&\xca\xf3\x18\"\x08\x02\x12\x19POST runs/{run_id}:cancel\x1a\x03run\x1a\x0e\xc2\xf3\x18\nexperimentb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1a\x65valtrail/api/v1/run.proto\x12\x10\x65valtrail.api.v1\x1a\x1d\x65valtrail/api/v1/common.proto\x1a\x1e\x65valtrail/api/v1/dataset.proto\x1a evaltrail/api/v1/evaluator.proto\x1a\x1e\x65valtrail/api/v1/options.proto\x1a\x1d\x65valtrail/api/v1/prompt.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"(\n\tStopEarly\x12\r\n\x05score\x18\x01 \x01(\t\x12\x0c\n\x04seed\x18\x02 \x01(\x03\"o\n\x0bRunProgress\x12\r\n\x05total\x18\x01 \x01(\x03\x12\x11\n\tgenerated\x18\x02 \x01(\x03\x12\x11\n\tevaluated\x18\x03 \x01(\x03\x12\x0e\n\x06\x66\x61iled\x18\x04 \x01(\x03\x12\x1b\n\x13skipped_comparisons\x18\x05 \x01(\x03\"\xc0\x08\n\x03Run\x12\n\n\x02id\x18\x01 \x01(\t\x12\x12\n\nproject_id\x18\x02 \x01(\t\x12\x0c\n\x04name\x18\x03 \x01(\t\x12\x0e\n\x06number\x18\x04 \x01(\x05\x12+\n\x06status\x18\x05 \x01(\x0e\x32\x1b.evaltrail.api.v1.RunStatus\x12/\n\x08progress\x18\x06 \x01(\x0b\x32\x1d.evaltrail.api.v1.RunProgress\x12\x18\n\x05\x65rror\x18\x07 \x01(\tB\x04\xd8\xf3\x18\x01H\x00\x88\x01\x01\x12\x12\n\ndataset_id\x18\x08 \x01(\t\x12\x17\n\x0f\x64\x61taset_version\x18\t \x01(\x05\x12(\n\x06sample\x18\n \x01(\x0b\x32\x18.evaltrail.api.v1.Sample\x12\x15\n\rconnection_id\x18\x0b \x01(\t\x12\r\n\x05model\x18\x0c \x01(\t\x12\x18\n\nparameters\x18\r \x01(\tB\x04\xd0\xf3\x18\x01\x12(\n\x06prompt\x18\x0e \x01(\x0b\x32\x18.evaltrail.api.v1.Prompt\x12/\n\nevaluators\x18\x0f \x03(\x0b\x32\x1b.evaltrail.api.v1.Evaluator\x12\x13\n\x0b\x63oncurrency\x18\x10 \x01(\x05\x12.\n\ncreated_at\x18\x11 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x32\n\x08\x65nded_at\x18\x12 \x01(\x0b\x32\x1a.google.protobuf.TimestampB\x04\xd8\xf3\x18\x01\x12\x34\n\x05phase\x18\x13 \x01(\x0e\x32\x1a.evaltrail.api.v1.RunPhaseB\x04\xd8\xf3\x18\x01H\x01\x88\x01\x01\x12\x1e\n\x0bstop_reason\x18\x14 \x01(\tB\x04\xd8\xf3\x18\x01H\x02\x88\x01\x01\x12\x14\n\x07warning\x18\x15 \x01(\tH\x03\x88\x01\x01\x12\x0b\n\x03tag\x18\x16 \x03(\t\x12\x15\n\rsend_metadata\x18\x17 \x03(\t\x12\x13\n\x0brepetitions\x18\x18 \x01(\x05\x12\x15\n\x08max_cost\x18\x19 \x01(\x01H\x04\x88\x01\x01\x12\x15\n\rreuse_outputs\x18\x1a \x01(\x08\x12/\n\nstop_early\x18\x1b \x01(\x0b\x32\x1b.evaltrail.api.v1.StopEarly\x12%\n\x12\x62\x61se_experiment_id\x18\x1c \x01(\tB\x04\xd8\xf3\x18\x01H\x05\x88\x01\x01\x12\x0c\n\x04\x63ost\x18\x1d \x01(\x01\x12\x16\n\x0ereused_outputs\x18\x1e \x01(\x03\x12\x1e\n\x0bschedule_id\x18\x1f \x01(\tB\x04\xd8\xf3\x18\x01H\x06\x88\x01\x01\x12\x34\n\nstop_cause\x18  \x01(\x0e\x32\x1b.evaltrail.api.v1.StopCauseH\x07\x88\x01\x01\x42\x08\n\x06_errorB\x08\n\x06_phaseB\x0e\n\x0c_stop_reasonB\n\n\x08_warningB\x0b\n\t_max_costB\x15\n\x13_base_experiment_idB\x0e\n\x0c_schedule_idB\r\n\x0b_stop_cause\"\x9d\x04\n\x0fStartRunRequest\x12\x12\n\ndataset_id\x18\x01 \x01(\t\x12\x1d\n\x0f\x64\x61taset_version\x18\x02 \x01(\tB\x04\xe0\xf3\x18\x01\x12\x0c\n\x04name\x18\x03 \x01(\t\x12\x15\n\rconnection_id\x18\x04 \x01(\t\x12\r\n\x05model\x18\x05 \x01(\t\x12\x18\n\nparameters\x18\x06 \x01(\tB\x04\xd0\xf3\x18\x01\x12(\n\x06prompt\x18\x07 \x01(\x0b\x32\x18.evaltrail.api.v1.Prompt\x12/\n\nevaluators\x18\x08 \x03(\x0b\x32\x1b.evaltrail.api.v1.Evaluator\x12\x13\n\x0b\x63oncurrency\x18\t \x01(\x05\x12\x1a\n\x12\x62\x61se_experiment_id\x18\n \x01(\t\x12(\n\x06sample\x18\x0b \x01(\x0b\x32\x18.evaltrail.api.v1.Sample\x12\x17\n\trepo_info\x18\x0c \x01(\tB\x04\xd0\xf3\x18\x01\x12\x15\n\revaluator_ids\x18\r \x03(\t\x12\x0b\n\x03tag\x18\x0e \x03(\t\x12\x15\n\rsend_metadata\x18\x0f \x03(\t\x12\x13\n\x0brepetitions\x18\x10 \x01(\x05\x12\x15\n\x08max_cost\x18\x11 \x01(\x01H\x00\x88\x01\x01\x12\x15\n\rreuse_outputs\x18\x12 \x01(\x08\x12/\n\nstop_early\x18\x13 \x01(\x0b\x32\x1b.evaltrail.api.v1.StopEarlyB\x0b\n\t_max_cost\"6\n\x10StartRunResponse\x12\"\n\x03run\x18\x01 \x01(\x0b\x32\x15.evaltrail.api.v1.Run\"\x84\x01\n\x18StartScheduledRunRequest\x12.\n\x03run\x18\x01 \x01(\x0b\x32!.evaltrail.api.v1.StartRunRequest\x12)\n\x08schedule\x18\x02 \x01(\x0b\x32\x17.evaltrail.api.v1.Actor\x12\r\n\x05\x62\x61ses\x18\x03 \x03(\t\"?\n\x19StartScheduledRunResponse\x12\"\n\x03run\x18\x01 \x01(\x0b\x32\x15.evaltrail.api.v1.Run\"E\n\x13PreflightRunRequest\x12.\n\x03run\x18\x01 \x01(\x0b\x32!.evaltrail.api.v1.StartRunRequest\"+\n\x08Variable\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x11\n\tfilled_by\x18\x02 \x01(\x03\"\x9c\x02\n\x14PreflightRunResponse\x12\x10\n\x08problems\x18\x01 \x03(\t\x12\x10\n\x08warnings\x18\x02 \x03(\t\x12\x17\n\x0f\x64\x61taset_version\x18\x03 \x01(\x05\x12\x12\n\nitem_count\x18\x04 \x01(\x03\x12-\n\tvariables\x18\x05 \x03(\x0b\x32\x1a.evaltrail.api.v1.Variable\x12\x1a\n\x12unfilled_variables\x18\x06 \x03(\t\x12\x15\n\rplanned_calls\x18\x07 \x01(\x03\x12\x1b\n\x13skipped_comparisons\x18\x08 \x01(\x03\x12!\n\x0e\x65stimated_cost\x18\t \x01(\x01\x42\x04\xd8\xf3\x18\x01H\x00\x88\x01\x01\x42\x11\n\x0f_estimated_cost\"{\n\x0fListRunsRequest\x12\x12\n\nproject_id\x18\x01 \x01(\t\x12\x12\n\ndataset_id\x18\x02 \x01(\t\x12\x0c\n\x04name\x18\x03 \x01(\t\x12\r\n\x05limit\x18\x04 \x01(\x05\x12\x0e\n\x06\x63ursor\x18\x05 \x01(\t\x12\x13\n\x0bschedule_id\x18\x06 \x01(\t\"g\n\x10ListRunsResponse\x12#\n\x04runs\x18\x01 \x03(\x0b\x32\x15.evaltrail.api.v1.Run\x12\x1e\n\x0bnext_cursor\x18\x02 \x01(\tB\x04\xd8\xf3\x18\x01H\x00\x88\x01\x01\x42\x0e\n\x0c_next_cursor\"\x1f\n\rGetRunRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\"4\n\x0eGetRunResponse\x12\"\n\x03run\x18\x01 \x01(\x0b\x32\x15.evaltrail.api.v1.Run\"!\n\x0fWatchRunRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\"6\n\x10WatchRunResponse\x12\"\n\x03run\x18\x01 \x01(\x0b\x32\x15.evaltrail.api.v1.Run\"E\n\x0fRetryRunRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x15\n\x08max_cost\x18\x02 \x01(\x01H\x00\x88\x01\x01\x42\x0b\n\t_max_cost\"6\n\x10RetryRunResponse\x12\"\n\x03run\x18\x01 \x01(\x0b\x32\x15.evaltrail.api.v1.Run\"\x8f\x01\n\x11RescoreRunRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x15\n\revaluator_ids\x18\x02 \x03(\t\x12/\n\nevaluators\x18\x03 \x03(\x0b\x32\x1b.evaltrail.api.v1.Evaluator\x12\x15\n\x08max_cost\x18\x04 \x01(\x01H\x00\x88\x01\x01\x42\x0b\n\t_max_cost\"8\n\x12RescoreRunResponse\x12\"\n\x03run\x18\x01 \x01(\x0b\x32\x15.evaltrail.api.v1.Run\"\"\n\x10\x43\x61ncelRunRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\"7\n\x11\x43\x61ncelRunResponse\x12\"\n\x03run\x18\x01 \x01(\x0b\x32\x15.evaltrail.api.v1.Run*\xa2\x01\n\tRunStatus\x12\x1a\n\x16RUN_STATUS_UNSPECIFIED\x10\x00\x12\x16\n\x12RUN_STATUS_PENDING\x10\x01\x12\x16\n\x12RUN_STATUS_RUNNING\x10\x02\x12\x18\n\x14RUN_STATUS_COMPLETED\x10\x03\x12\x15\n\x11RUN_STATUS_FAILED\x10\x04\x12\x18\n\x14RUN_STATUS_CANCELLED\x10\x05*Y\n\x08RunPhase\x12\x19\n\x15RUN_PHASE_UNSPECIFIED\x10\x00\x12\x18\n\x14RUN_PHASE_GENERATING\x10\x01\x12\x18\n\x14RUN_PHASE_EVALUATING\x10\x02*T\n\tStopCause\x12\x1a\n\x16STOP_CAUSE_UNSPECIFIED\x10\x00\x12\x16\n\x12STOP_CAUSE_VERDICT\x10\x01\x12\x13\n\x0fSTOP_CAUSE_COST\x10\x02\x32\xcb\x08\n\nRunService\x12k\n\x08StartRun\x12!.evaltrail.api.v1.StartRunRequest\x1a\".evaltrail.api.v1.StartRunResponse\"\x18\xca\xf3\x18\x14\x08\x02\x12\tPOST runs\x1a\x03run \x01\x12t\n\x11StartScheduledRun\x12*.evaltrail.api.v1.StartScheduledRunRequest\x1a+.evaltrail.api.v1.StartScheduledRunResponse\"\x06\xca\xf3\x18\x02\x08\x04\x12\x7f\n\x0cPreflightRun\x12%.evaltrail.api.v1.PreflightRunRequest\x1a&.evaltrail.api.v1.PreflightRunResponse\" \xca\xf3\x18\x1c\x08\x02\x12\x13POST runs:preflight*\x03run\x12\x63\n\x08ListRuns\x12!.evaltrail.api.v1.ListRunsRequest\x1a\".evaltrail.api.v1.ListRunsResponse\"\x10\xca\xf3\x18\x0c\x08\x01\x12\x08GET runs\x12k\n\x06GetRun\x12\x1f.evaltrail.api.v1.GetRunRequest\x1a .evaltrail.api.v1.GetRunResponse\"\x1e\xca\xf3\x18\x1a\x08\x01\x12\x11GET runs/{run_id}\x1a\x03run\x12|\n\x08WatchRun\x12!.evaltrail.api.v1.WatchRunRequest\x1a\".evaltrail.api.v1.WatchRunResponse\"\'\xca\xf3\x18#\x08\x01\x12\x1aGET runs/{run_id}/progress\x1a\x03run0\x01\x12x\n\x08RetryRun\x12!.evaltrail.api.v1.RetryRunRequest\x1a\".evaltrail.api.v1.RetryRunResponse\"%\xca\xf3\x18!\x08\x02\x12\x18POST runs/{run_id}:retry\x1a\x03run\x12\x80\x01\n\nRescoreRun\x12#.evaltrail.api.v1.RescoreRunRequest\x1a$.evaltrail.api.v1.RescoreRunResponse\"\'\xca\xf3\x18#\x08\x02\x12\x1aPOST runs/{run_id}:rescore\x1a\x03run\x12|\n\tCancelRun\x12\".evaltrail.api.v1.CancelRunRequest\x1a#.evaltrail.api.v1.CancelRunResponse\"&\xca\xf3\x18\"\x08\x02\x12\x19POST runs/{run_id}:cancel\x1a\x03run\x1a\x0e\xc2\xf3\x18\nexperimentb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -64,6 +65,8 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_RUNSERVICE']._serialized_options = b'\302\363\030\nexperiment'
   _globals['_RUNSERVICE'].methods_by_name['StartRun']._loaded_options = None
   _globals['_RUNSERVICE'].methods_by_name['StartRun']._serialized_options = b'\312\363\030\024\010\002\022\tPOST runs\032\003run \001'
+  _globals['_RUNSERVICE'].methods_by_name['StartScheduledRun']._loaded_options = None
+  _globals['_RUNSERVICE'].methods_by_name['StartScheduledRun']._serialized_options = b'\312\363\030\002\010\004'
   _globals['_RUNSERVICE'].methods_by_name['PreflightRun']._loaded_options = None
   _globals['_RUNSERVICE'].methods_by_name['PreflightRun']._serialized_options = b'\312\363\030\034\010\002\022\023POST runs:preflight*\003run'
   _globals['_RUNSERVICE'].methods_by_name['ListRuns']._loaded_options = None
@@ -78,52 +81,56 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_RUNSERVICE'].methods_by_name['RescoreRun']._serialized_options = b'\312\363\030#\010\002\022\032POST runs/{run_id}:rescore\032\003run'
   _globals['_RUNSERVICE'].methods_by_name['CancelRun']._loaded_options = None
   _globals['_RUNSERVICE'].methods_by_name['CancelRun']._serialized_options = b'\312\363\030\"\010\002\022\031POST runs/{run_id}:cancel\032\003run'
-  _globals['_RUNSTATUS']._serialized_start=3292
-  _globals['_RUNSTATUS']._serialized_end=3454
-  _globals['_RUNPHASE']._serialized_start=3456
-  _globals['_RUNPHASE']._serialized_end=3545
-  _globals['_STOPCAUSE']._serialized_start=3547
-  _globals['_STOPCAUSE']._serialized_end=3631
-  _globals['_STOPEARLY']._serialized_start=210
-  _globals['_STOPEARLY']._serialized_end=250
-  _globals['_RUNPROGRESS']._serialized_start=252
-  _globals['_RUNPROGRESS']._serialized_end=363
-  _globals['_RUN']._serialized_start=366
-  _globals['_RUN']._serialized_end=1454
-  _globals['_STARTRUNREQUEST']._serialized_start=1457
-  _globals['_STARTRUNREQUEST']._serialized_end=1998
-  _globals['_STARTRUNRESPONSE']._serialized_start=2000
-  _globals['_STARTRUNRESPONSE']._serialized_end=2054
-  _globals['_PREFLIGHTRUNREQUEST']._serialized_start=2056
-  _globals['_PREFLIGHTRUNREQUEST']._serialized_end=2125
-  _globals['_VARIABLE']._serialized_start=2127
-  _globals['_VARIABLE']._serialized_end=2170
-  _globals['_PREFLIGHTRUNRESPONSE']._serialized_start=2173
-  _globals['_PREFLIGHTRUNRESPONSE']._serialized_end=2457
-  _globals['_LISTRUNSREQUEST']._serialized_start=2459
-  _globals['_LISTRUNSREQUEST']._serialized_end=2582
-  _globals['_LISTRUNSRESPONSE']._serialized_start=2584
-  _globals['_LISTRUNSRESPONSE']._serialized_end=2687
-  _globals['_GETRUNREQUEST']._serialized_start=2689
-  _globals['_GETRUNREQUEST']._serialized_end=2720
-  _globals['_GETRUNRESPONSE']._serialized_start=2722
-  _globals['_GETRUNRESPONSE']._serialized_end=2774
-  _globals['_WATCHRUNREQUEST']._serialized_start=2776
-  _globals['_WATCHRUNREQUEST']._serialized_end=2809
-  _globals['_WATCHRUNRESPONSE']._serialized_start=2811
-  _globals['_WATCHRUNRESPONSE']._serialized_end=2865
-  _globals['_RETRYRUNREQUEST']._serialized_start=2867
-  _globals['_RETRYRUNREQUEST']._serialized_end=2936
-  _globals['_RETRYRUNRESPONSE']._serialized_start=2938
-  _globals['_RETRYRUNRESPONSE']._serialized_end=2992
-  _globals['_RESCORERUNREQUEST']._serialized_start=2995
-  _globals['_RESCORERUNREQUEST']._serialized_end=3138
-  _globals['_RESCORERUNRESPONSE']._serialized_start=3140
-  _globals['_RESCORERUNRESPONSE']._serialized_end=3196
-  _globals['_CANCELRUNREQUEST']._serialized_start=3198
-  _globals['_CANCELRUNREQUEST']._serialized_end=3232
-  _globals['_CANCELRUNRESPONSE']._serialized_start=3234
-  _globals['_CANCELRUNRESPONSE']._serialized_end=3289
-  _globals['_RUNSERVICE']._serialized_start=3634
-  _globals['_RUNSERVICE']._serialized_end=4615
+  _globals['_RUNSTATUS']._serialized_start=3523
+  _globals['_RUNSTATUS']._serialized_end=3685
+  _globals['_RUNPHASE']._serialized_start=3687
+  _globals['_RUNPHASE']._serialized_end=3776
+  _globals['_STOPCAUSE']._serialized_start=3778
+  _globals['_STOPCAUSE']._serialized_end=3862
+  _globals['_STOPEARLY']._serialized_start=241
+  _globals['_STOPEARLY']._serialized_end=281
+  _globals['_RUNPROGRESS']._serialized_start=283
+  _globals['_RUNPROGRESS']._serialized_end=394
+  _globals['_RUN']._serialized_start=397
+  _globals['_RUN']._serialized_end=1485
+  _globals['_STARTRUNREQUEST']._serialized_start=1488
+  _globals['_STARTRUNREQUEST']._serialized_end=2029
+  _globals['_STARTRUNRESPONSE']._serialized_start=2031
+  _globals['_STARTRUNRESPONSE']._serialized_end=2085
+  _globals['_STARTSCHEDULEDRUNREQUEST']._serialized_start=2088
+  _globals['_STARTSCHEDULEDRUNREQUEST']._serialized_end=2220
+  _globals['_STARTSCHEDULEDRUNRESPONSE']._serialized_start=2222
+  _globals['_STARTSCHEDULEDRUNRESPONSE']._serialized_end=2285
+  _globals['_PREFLIGHTRUNREQUEST']._serialized_start=2287
+  _globals['_PREFLIGHTRUNREQUEST']._serialized_end=2356
+  _globals['_VARIABLE']._serialized_start=2358
+  _globals['_VARIABLE']._serialized_end=2401
+  _globals['_PREFLIGHTRUNRESPONSE']._serialized_start=2404
+  _globals['_PREFLIGHTRUNRESPONSE']._serialized_end=2688
+  _globals['_LISTRUNSREQUEST']._serialized_start=2690
+  _globals['_LISTRUNSREQUEST']._serialized_end=2813
+  _globals['_LISTRUNSRESPONSE']._serialized_start=2815
+  _globals['_LISTRUNSRESPONSE']._serialized_end=2918
+  _globals['_GETRUNREQUEST']._serialized_start=2920
+  _globals['_GETRUNREQUEST']._serialized_end=2951
+  _globals['_GETRUNRESPONSE']._serialized_start=2953
+  _globals['_GETRUNRESPONSE']._serialized_end=3005
+  _globals['_WATCHRUNREQUEST']._serialized_start=3007
+  _globals['_WATCHRUNREQUEST']._serialized_end=3040
+  _globals['_WATCHRUNRESPONSE']._serialized_start=3042
+  _globals['_WATCHRUNRESPONSE']._serialized_end=3096
+  _globals['_RETRYRUNREQUEST']._serialized_start=3098
+  _globals['_RETRYRUNREQUEST']._serialized_end=3167
+  _globals['_RETRYRUNRESPONSE']._serialized_start=3169
+  _globals['_RETRYRUNRESPONSE']._serialized_end=3223
+  _globals['_RESCORERUNREQUEST']._serialized_start=3226
+  _globals['_RESCORERUNREQUEST']._serialized_end=3369
+  _globals['_RESCORERUNRESPONSE']._serialized_start=3371
+  _globals['_RESCORERUNRESPONSE']._serialized_end=3427
+  _globals['_CANCELRUNREQUEST']._serialized_start=3429
+  _globals['_CANCELRUNREQUEST']._serialized_end=3463
+  _globals['_CANCELRUNRESPONSE']._serialized_start=3465
+  _globals['_CANCELRUNRESPONSE']._serialized_end=3520
+  _globals['_RUNSERVICE']._serialized_start=3865
+  _globals['_RUNSERVICE']._serialized_end=4964
 # @@protoc_insertion_point(module_scope)

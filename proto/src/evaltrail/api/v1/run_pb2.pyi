@@ -4,6 +4,7 @@ isort:skip_file
 """
 
 from collections import abc as _abc
+from evaltrail.api.v1 import common_pb2 as _common_pb2
 from evaltrail.api.v1 import dataset_pb2 as _dataset_pb2
 from evaltrail.api.v1 import evaluator_pb2 as _evaluator_pb2
 from evaltrail.api.v1 import prompt_pb2 as _prompt_pb2
@@ -434,6 +435,56 @@ class StartRunResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___StartRunResponse: _TypeAlias = StartRunResponse  # noqa: Y015
+
+@_typing.final
+class StartScheduledRunRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RUN_FIELD_NUMBER: _builtins.int
+    SCHEDULE_FIELD_NUMBER: _builtins.int
+    BASES_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def run(self) -> Global___StartRunRequest: ...
+    @_builtins.property
+    def schedule(self) -> _common_pb2.Actor: ...
+    @_builtins.property
+    def bases(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """If the run names no base, it gets the first of these that still exists."""
+
+    def __init__(
+        self,
+        *,
+        run: Global___StartRunRequest | None = ...,
+        schedule: _common_pb2.Actor | None = ...,
+        bases: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["run", b"run", "schedule", b"schedule"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["bases", b"bases", "run", b"run", "schedule", b"schedule"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___StartScheduledRunRequest: _TypeAlias = StartScheduledRunRequest  # noqa: Y015
+
+@_typing.final
+class StartScheduledRunResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RUN_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def run(self) -> Global___Run: ...
+    def __init__(
+        self,
+        *,
+        run: Global___Run | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["run", b"run"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["run", b"run"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___StartScheduledRunResponse: _TypeAlias = StartScheduledRunResponse  # noqa: Y015
 
 @_typing.final
 class PreflightRunRequest(_message.Message):

@@ -40,6 +40,11 @@ class RunServiceStub:
                 request_serializer=evaltrail_dot_api_dot_v1_dot_run__pb2.StartRunRequest.SerializeToString,
                 response_deserializer=evaltrail_dot_api_dot_v1_dot_run__pb2.StartRunResponse.FromString,
                 _registered_method=True)
+        self.StartScheduledRun = channel.unary_unary(
+                '/evaltrail.api.v1.RunService/StartScheduledRun',
+                request_serializer=evaltrail_dot_api_dot_v1_dot_run__pb2.StartScheduledRunRequest.SerializeToString,
+                response_deserializer=evaltrail_dot_api_dot_v1_dot_run__pb2.StartScheduledRunResponse.FromString,
+                _registered_method=True)
         self.PreflightRun = channel.unary_unary(
                 '/evaltrail.api.v1.RunService/PreflightRun',
                 request_serializer=evaltrail_dot_api_dot_v1_dot_run__pb2.PreflightRunRequest.SerializeToString,
@@ -83,6 +88,13 @@ class RunServiceServicer:
 
     def StartRun(self, request, context):
         """Starts a run, and replies without waiting for it.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def StartScheduledRun(self, request, context):
+        """Starts a run in a schedule's name.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -145,6 +157,11 @@ def add_RunServiceServicer_to_server(servicer, server):
                     servicer.StartRun,
                     request_deserializer=evaltrail_dot_api_dot_v1_dot_run__pb2.StartRunRequest.FromString,
                     response_serializer=evaltrail_dot_api_dot_v1_dot_run__pb2.StartRunResponse.SerializeToString,
+            ),
+            'StartScheduledRun': grpc.unary_unary_rpc_method_handler(
+                    servicer.StartScheduledRun,
+                    request_deserializer=evaltrail_dot_api_dot_v1_dot_run__pb2.StartScheduledRunRequest.FromString,
+                    response_serializer=evaltrail_dot_api_dot_v1_dot_run__pb2.StartScheduledRunResponse.SerializeToString,
             ),
             'PreflightRun': grpc.unary_unary_rpc_method_handler(
                     servicer.PreflightRun,
@@ -210,6 +227,33 @@ class RunService:
             '/evaltrail.api.v1.RunService/StartRun',
             evaltrail_dot_api_dot_v1_dot_run__pb2.StartRunRequest.SerializeToString,
             evaltrail_dot_api_dot_v1_dot_run__pb2.StartRunResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def StartScheduledRun(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/evaltrail.api.v1.RunService/StartScheduledRun',
+            evaltrail_dot_api_dot_v1_dot_run__pb2.StartScheduledRunRequest.SerializeToString,
+            evaltrail_dot_api_dot_v1_dot_run__pb2.StartScheduledRunResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -35,6 +35,8 @@ class RunServiceStub:
     def __new__(cls, channel: _aio.Channel) -> RunServiceAsyncStub: ...
     StartRun: _grpc.UnaryUnaryMultiCallable[_run_pb2.StartRunRequest, _run_pb2.StartRunResponse]
     """Starts a run, and replies without waiting for it."""
+    StartScheduledRun: _grpc.UnaryUnaryMultiCallable[_run_pb2.StartScheduledRunRequest, _run_pb2.StartScheduledRunResponse]
+    """Starts a run in a schedule's name."""
     PreflightRun: _grpc.UnaryUnaryMultiCallable[_run_pb2.PreflightRunRequest, _run_pb2.PreflightRunResponse]
     """Tells what a run would call and cost, and what is wrong with it. It calls no model."""
     ListRuns: _grpc.UnaryUnaryMultiCallable[_run_pb2.ListRunsRequest, _run_pb2.ListRunsResponse]
@@ -59,6 +61,8 @@ class RunServiceAsyncStub(RunServiceStub):
     def __init__(self, channel: _aio.Channel) -> None: ...
     StartRun: _aio.UnaryUnaryMultiCallable[_run_pb2.StartRunRequest, _run_pb2.StartRunResponse]  # type: ignore[assignment]
     """Starts a run, and replies without waiting for it."""
+    StartScheduledRun: _aio.UnaryUnaryMultiCallable[_run_pb2.StartScheduledRunRequest, _run_pb2.StartScheduledRunResponse]  # type: ignore[assignment]
+    """Starts a run in a schedule's name."""
     PreflightRun: _aio.UnaryUnaryMultiCallable[_run_pb2.PreflightRunRequest, _run_pb2.PreflightRunResponse]  # type: ignore[assignment]
     """Tells what a run would call and cost, and what is wrong with it. It calls no model."""
     ListRuns: _aio.UnaryUnaryMultiCallable[_run_pb2.ListRunsRequest, _run_pb2.ListRunsResponse]  # type: ignore[assignment]
@@ -86,6 +90,14 @@ class RunServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_run_pb2.StartRunResponse, _abc.Awaitable[_run_pb2.StartRunResponse]]:
         """Starts a run, and replies without waiting for it."""
+
+    @_abc_1.abstractmethod
+    def StartScheduledRun(
+        self,
+        request: _run_pb2.StartScheduledRunRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_run_pb2.StartScheduledRunResponse, _abc.Awaitable[_run_pb2.StartScheduledRunResponse]]:
+        """Starts a run in a schedule's name."""
 
     @_abc_1.abstractmethod
     def PreflightRun(

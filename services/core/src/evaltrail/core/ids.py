@@ -3,9 +3,9 @@
 import secrets
 
 
-def new_id(prefix: str) -> str:
+def new_id(prefix: str, seed: bytes | None = None) -> str:
     """All ids with one prefix have one length, so an id joined to other text is unambiguous."""
-    return f"{prefix}_{secrets.token_hex(10)}"
+    return f"{prefix}_{(seed or secrets.token_bytes(10))[:10].hex()}"
 
 
 class IdSeries:

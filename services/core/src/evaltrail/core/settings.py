@@ -27,6 +27,9 @@ class Settings(msgspec.Struct, frozen=True, rename=lambda name: f"EVALTRAIL_{nam
     gateway_address: str = "gateway:8710"
     dataset_address: str = "dataset:8710"
     experiment_address: str = "experiment:8710"
+    scheduler_address: str = "scheduler:8710"
+    # The gateway's address as users reach it, for links in alerts.
+    public_url: str = f"http://127.0.0.1:{DEFAULT_HTTP_PORT}"
     # How long PostgreSQL lets a replica that has stopped responding keep an entity's lock.
     stall_seconds: Annotated[int, msgspec.Meta(ge=1)] = 20
     log_level: Literal["debug", "info", "warning", "error"] = "info"

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Self
 
+from evaltrail.api.v1.common_pb2 import Actor
 from evaltrail.api.v1.options_pb2 import Role
 from evaltrail.core.errors import Forbidden, Invalid, NotFound
 from evaltrail.core.ids import new_id
@@ -59,6 +60,14 @@ class Call:
     def without_idempotency(self) -> Self:
         """For a harmless step before the command that the key stands for."""
         return replace(self, idempotency=None)
+
+    def new_id(self, prefix: str) -> str:
+        """For an entity that creates itself. Repeats get the same id, and so meet at its lock."""
+        return new_id(prefix, self.idempotency.seed if self.idempotency else None)
+
+    def acting_as(self, actor: Actor) -> Self:
+        """With the same rights, and another name in the audit trail."""
+        return replace(self, caller=replace(self.caller, id=actor.id, name=actor.name))
 
     async def project(self, requested: str) -> str:
         """The one project meant: the one named, else the key's, else the default one."""

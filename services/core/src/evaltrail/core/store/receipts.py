@@ -19,6 +19,7 @@ class Idempotency:
 
     def __init__(self, api_key: str, method: str, key: str) -> None:
         secret = derive(api_key, f"{method} {key}")
+        self.seed = derive(secret, "seed")
         self._receipt_key = derive(secret, "receipt")
         self._response_key = derive(secret, "response")
         self._fingerprint = hmac.new(derive(secret, "request"), digestmod="sha256")

@@ -17,7 +17,8 @@ from evaltrail.core.store.sql import Db
 from evaltrail.core.store.store import Store
 from evaltrail.dataset.catalog.lookup import Listed, find_dataset, target_of
 from evaltrail.dataset.catalog.projection import CATALOG
-from evaltrail.dataset.catalog.reading import Uses, dataset_of, read_dataset
+from evaltrail.dataset.catalog.reading import dataset_of, read_dataset
+from evaltrail.dataset.catalog.uses import Uses
 from evaltrail.dataset.items.reading import read_state
 from evaltrail.dataset.items.schemas import SchemaChecker
 from evaltrail.dataset.sql import SQL
@@ -168,7 +169,12 @@ class CatalogService:
             await turn.record(entry(call, deleted, dataset.target))
             return api.DeleteDatasetResponse()
 
-        return await self._store.execute(call, dataset.catalog, delete)
+        response = await self._store.execute(call, dataset.catalog, delete)
+        async with self._store.reading() as db:  # A repeat may come after it was brought back.
+            is_deleted = await _is_deleted(db, dataset.id)
+        if is_deleted:
+            await self._uses.end_schedules(dataset.id)
+        return response
 
     async def undelete_dataset(
         self, call: Call, request: api.UndeleteDatasetRequest

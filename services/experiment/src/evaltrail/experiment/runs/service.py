@@ -1,14 +1,17 @@
 """The RPCs that start, read and cancel runs."""
 
 import asyncio
+import contextlib
 from collections.abc import AsyncIterator
 from datetime import datetime
+from typing import TypeVar
 
 import msgspec
 
 from evaltrail.api.v1 import run_pb2 as api
 from evaltrail.api.v1.experiment_pb2 import SOURCE_RUN, Experiment
 from evaltrail.core import jsontext
+from evaltrail.core.errors import NotFound
 from evaltrail.core.ids import new_id
 from evaltrail.core.paging import page, page_size, read_cursor
 from evaltrail.core.rpc.calls import Call
@@ -17,7 +20,7 @@ from evaltrail.core.store.commands import Turn, entry
 from evaltrail.core.store.store import Store
 from evaltrail.events.v1 import experiment_pb2 as events
 from evaltrail.experiment.catalog.domain import check_details
-from evaltrail.experiment.catalog.lookup import Listed, find_run
+from evaltrail.experiment.catalog.lookup import Listed, find_experiment, find_run
 from evaltrail.experiment.catalog.projection import CATALOG
 from evaltrail.experiment.catalog.service import free_name
 from evaltrail.experiment.runs import domain
@@ -32,6 +35,8 @@ from evaltrail.experiment.sql import SQL
 WATCH_INTERVAL_SECONDS = 0.1
 # A watcher hears at least this often, so that no proxy takes its stream for idle.
 WATCH_SILENCE_SECONDS_MAX = 15
+
+Started = TypeVar("Started", api.StartRunResponse, api.StartScheduledRunResponse)
 
 
 def _details(run: api.Run, repo_info: str) -> events.ExperimentDetails:
@@ -60,7 +65,27 @@ class RunService:
         self._dispatcher = dispatcher
 
     async def start_run(self, call: Call, request: api.StartRunRequest) -> api.StartRunResponse:
-        if repeated := await self._store.first_response(call, api.StartRunResponse):
+        return await self._start(call, request, api.StartRunResponse)
+
+    async def start_scheduled_run(
+        self, call: Call, request: api.StartScheduledRunRequest
+    ) -> api.StartScheduledRunResponse:
+        schedule, run = request.schedule, request.run
+        for base_id in request.bases:
+            with contextlib.suppress(NotFound):
+                if not run.base_experiment_id:
+                    run.base_experiment_id = (await find_experiment(self._store, call, base_id)).id
+        call = call.acting_as(schedule)
+        return await self._start(call, run, api.StartScheduledRunResponse, schedule.id)
+
+    async def _start(
+        self,
+        call: Call,
+        request: api.StartRunRequest,
+        response_type: type[Started],
+        schedule_id: str | None = None,
+    ) -> Started:
+        if repeated := await self._store.first_response(call, response_type):
             return repeated
         plan = await self._planner.plan(call, request)
         run, details = plan.run, _details(plan.run, request.repo_info)
@@ -68,7 +93,7 @@ class RunService:
             raise problem
         new, item_count = Listed(new_id("exp"), run.project_id, SOURCE_RUN), item_count_of(run)
 
-        async def start(turn: Turn) -> api.StartRunResponse:
+        async def start(turn: Turn) -> Started:
             number = await turn.db.fetchval(SQL["next_run_number"], run.dataset_id)
             name = request.name or f"{plan.dataset_name} #{number}"
             created = events.RunCreated(
@@ -83,9 +108,10 @@ class RunService:
                 connection_id=run.connection_id,
                 item_count=item_count,
                 slice_count=domain.slice_count(run, item_count),
+                schedule_id=schedule_id,
             )
             await turn.record(entry(call, created, new.target), details=details)
-            return api.StartRunResponse(run=await read_run(turn.db, new.id))
+            return response_type(run=await read_run(turn.db, new.id))
 
         response = await self._store.execute(call, new.catalog, start)
         self._dispatcher.hurry()

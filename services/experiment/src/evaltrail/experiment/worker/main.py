@@ -12,7 +12,7 @@ from evaltrail.experiment.worker.services import Services
 
 async def assemble(process: Process) -> None:
     queue = WorkQueue(process.nats, process.settings.nats_replicas)
-    services, validator = Services(process.peers, process.settings.service_key), Validator()
+    services, validator = Services(process.peers, process.own_call), Validator()
     process.closing.push_async_callback(validator.close)
     session = await process.closing.enter_async_context(open_session())
     process.in_background(

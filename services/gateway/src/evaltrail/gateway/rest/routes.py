@@ -13,6 +13,7 @@ from evaltrail.api.v1 import (
     experiment_pb2,
     prompt_pb2,
     run_pb2,
+    scheduler_pb2,
 )
 from evaltrail.core.rpc.declarations import Method, methods_of
 
@@ -25,6 +26,7 @@ _FILES = (
     prompt_pb2,
     evaluator_pb2,
     run_pb2,
+    scheduler_pb2,
 )
 
 

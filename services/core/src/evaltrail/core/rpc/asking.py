@@ -1,0 +1,35 @@
+"""Calling another service from background work, which must tell a refusal from an outage."""
+
+from typing import TypeVar
+
+import grpc
+
+from evaltrail.core.errors import Unavailable
+from evaltrail.core.rpc.calls import IDEMPOTENCY_KEY, Call
+from evaltrail.core.rpc.peers import CALL_SECONDS_MAX
+from evaltrail.core.rpc.statuses import code_of, info_of, status_of
+
+Request = TypeVar("Request")
+Response = TypeVar("Response")
+
+
+class Refused(Exception):
+    def __init__(self, reason: str, message: str) -> None:
+        super().__init__(message)
+        self.reason = reason
+
+
+async def ask(
+    call: Call,
+    method: "grpc.aio.UnaryUnaryMultiCallable[Request, Response]",
+    request: Request,
+    idempotency_key: str = "",
+) -> Response:
+    metadata = (*call.metadata, (IDEMPOTENCY_KEY, idempotency_key))
+    try:
+        return await method(request, metadata=metadata, timeout=CALL_SECONDS_MAX)
+    except grpc.aio.AioRpcError as error:
+        status = status_of(error)
+    if code_of(status) is grpc.StatusCode.UNAVAILABLE:
+        raise Unavailable(status.message)
+    raise Refused(info_of(status).reason, status.message)

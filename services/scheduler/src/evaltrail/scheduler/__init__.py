@@ -1,0 +1,1 @@
+"""The scheduler service: schedules, their firings and their alerts."""
