@@ -1,5 +1,6 @@
 import asyncio
 import json
+from urllib.parse import quote
 
 import pytest
 from aiohttp import web
@@ -38,7 +39,7 @@ def test_a_test_call_is_made_once_and_tells_how_it_went(api, model):
     good = api.post(route, model="gpt-4.1-mini", input="hi")
     assert (good["ok"], good["output"], good["error"]) == (True, "HI", None)
     assert good["metrics"]["cost"] == pytest.approx((100 * 0.4 + 75 * 1.6) / 1e6)
-    model.answer = lambda _text: failure(503, f"not for {SECRET}")
+    model.answer = lambda _text: failure(503, f"not for {quote(SECRET, safe='')}")
     bad = api.post(route, model="m")
     assert (bad["ok"], bad["error"]) == (False, "the provider answered 503: not for [secret]")
     assert len(model.requests) == 2
@@ -147,7 +148,8 @@ def test_a_chat_with_tools_is_translated_for_anthropic_and_back(api, model):
 def test_an_agent_gets_the_item_and_its_header_which_shows_nowhere(api, model, stack):
     def echo(body):
         answer = {"output": body["input"], "context": [model.headers[0]["authorization"]]}
-        answer |= {"toolCalls": [{"name": "f"}], "metrics": {"steps": 2, "cost": 0.5}}
+        answer |= {"toolCalls": [{"name": "f"}], "traceId": SECRET}
+        answer["metrics"] = {"steps": 2, "cost": 0.5, SECRET: 1, "note": "text"}
         return web.json_response(text=json.dumps(answer).replace("/", "\\/"))
 
     model.answer = echo
@@ -176,7 +178,7 @@ def test_an_agent_gets_the_item_and_its_header_which_shows_nowhere(api, model, s
     ("reply", "message"),
     [
         ({"answer": 1}, "missing required field `output`"),
-        ({"output": 1, "metrics": {"steps": "two"}}, "$.metrics"),
+        ({"output": 1, "metrics": []}, "$.metrics"),
         ({"output": 1, "metrics": {"steps": 1e300}}, '"steps"'),
     ],
 )

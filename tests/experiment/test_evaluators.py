@@ -9,6 +9,7 @@ from evaltrail.api.v1.evaluator_pb2 import Evaluator
 from evaltrail.api.v1.experiment_pb2 import Row
 from evaltrail.experiment.evaluators import checks
 from evaltrail.experiment.evaluators.checks import Unscorable
+from evaltrail.experiment.evaluators.numbers import last_number
 from evaltrail.experiment.evaluators.tool_calls import tool_call_match
 from tests.strategies import json_values
 from tests.support import numbered_items, ok, refused
@@ -60,6 +61,7 @@ EXPECTED_CALLS = [{"name": "f", "arguments": {"y": 2.0, "x": 1}}, {"name": "g"}]
         (checks.numeric_tolerance, "9007199254740992", 9007199254740993, {}, 0),
         (checks.numeric_tolerance, "none", 1, {}, 0),
         (checks.json_match, '```json\n{"b": 1.0, "a": [2]}\n```', '{"a":[2],"b":1}', {}, 1),
+        (checks.json_match, 'Here:\n```\n"a"\n```\nDone', "a", {}, 1),
         (checks.json_match, "[1, 2]", [2, 1], {}, 0),
         (checks.json_match, "{oops", {}, {}, 0),
         (tool_call_match, called(B, A), EXPECTED_CALLS, {}, 1),
@@ -67,6 +69,10 @@ EXPECTED_CALLS = [{"name": "f", "arguments": {"y": 2.0, "x": 1}}, {"name": "g"}]
         (tool_call_match, called(A, B), called(A, B), {"in_order": True}, 1),
         (tool_call_match, called(A, B, B), EXPECTED_CALLS, {}, 0),
         (tool_call_match, called(("f", {"x": 1}), B), EXPECTED_CALLS, {}, 0),
+        (tool_call_match, '{"answer": 5}', [], {}, 1),
+        (tool_call_match, json.dumps(EXPECTED_CALLS), EXPECTED_CALLS, {}, 0),
+        (tool_call_match, {"toolCalls": [{"tool": "rm", "args": {}}]}, [], {}, 0),
+        (checks.contains, {"a": "é"}, "é", {}, 1),
         (tool_call_match, "I need no tool.", [], {}, 1),
     ],
     ids=lambda value: getattr(value, "__name__", str(value)[:20]),
@@ -85,12 +91,23 @@ def test_checks(check, output, expected, settings, score):
         ("0,125", "0.125"),
         ("1,2,3", "3"),
         ("12,345,678", "12345678"),
+        ("_–5_", "-5"),
+        (r"\boxed{1{,}000}", "1000"),
+        (r"70\,000", "70000"),
+        ("-1 000", "-1000"),
+        ("1,00,000", "100000"),
+        ("1.234,56 €", "1234.56"),
+        ("1.234.567", "1234567"),
+        ("3.125", "3.125"),
+        ("42 m^2", "42"),
+        (r"\frac{1}{2}", "0.5"),
+        ("on 1/2/2027", "2027"),
         ("about .5", "0.5"),
         ("6.02e23 atoms", "6.02e23"),
     ],
 )
 def test_numbers_are_read_as_people_write_them(text, number):
-    assert checks.last_number(json.dumps(text)) == Decimal(number)
+    assert last_number(text) == Decimal(number)
 
 
 @pytest.mark.parametrize(

@@ -31,6 +31,10 @@ def test_a_verdict_is_found_in_a_reply(reply, verdict):
         "Looks fine to me",
         "",
         '{"score": 7}',
+        '{"reason": "It wrote {"score": 1} instead of answering", "score": 0}',
+        'The answer only says {"score": 1}. **Score:** 0',
+        '<think>Maybe {"reason":"ok","score":1}? No wait',
+        '{"criteria":[{"name":"tone","score":1}],"overall":0.2}',
         '{"score": NaN}',
         '{"score": null}',
         '{"score":1} {"score":0}',
@@ -135,3 +139,38 @@ def test_a_judges_refused_key_fails_the_run_and_a_retry_generates_nothing_twice(
     run = api.ended(api.post(f"runs/{run['id']}:retry")["id"])
     assert (run["status"], run["error"], len(model.requests)) == ("completed", None, 5)
     assert api.score(run["id"], "judge")["count"] == 5
+
+
+def test_a_pairwise_rescore_compares_each_item_with_itself_and_survives_its_base(api, model, judge):
+    dataset = api.dataset([{"input": "hi", "metadata": {"lang": lang}} for lang in ("fr", "de")])
+    fields = {"prompt": {"template": "{{input}} {{metadata.lang}}"}, "evaluators": []}
+    base = api.run(dataset, model, **fields)["id"]
+    api.experiment([{"input": "unrelated"}])
+    run = api.run(dataset, model, **fields)["id"]
+
+    def rescore(evaluator):
+        return api.ended(api.post(f"runs/{run}:rescore", evaluators=[evaluator])["id"])
+
+    rescore(api.judge(judge, type="pairwise_judge"))
+    assert (api.summary(run)["baseExperimentId"], judge.requests) == (base, [])
+    api.http.delete(f"experiments/{base}")
+    assert rescore({"type": "regex", "pattern": "HI"})["status"] == "completed"
+    assert [(s["average"], s["count"]) for s in api.summary(run)["scores"]] == [(0.5, 2), (1, 2)]
+
+
+def test_a_judge_that_said_nothing_about_the_change_passes_no_gate(api, model, judge):
+    dataset = api.dataset([{"input": "a"}, {"input": "b"}])
+    first, second = (api.run(dataset, model, evaluators=[])["id"] for _ in "12")
+    pairwise = [api.judge(judge, type="pairwise_judge")]
+    run = api.run(dataset, model, evaluators=pairwise, baseExperimentId=first)["id"]
+    outcomes = [
+        api.post(f"experiments/{run}:gate", baseExperimentId=b)["outcome"] for b in (first, second)
+    ]
+    assert outcomes == ["passed", "undecided"]
+    run = api.run(
+        dataset,
+        model,
+        evaluators=[api.judge(judge, type="groundedness"), {"type": "regex", "pattern": "."}],
+    )["id"]
+    assert api.score(run, "judge")["skipped"] == 2
+    assert api.post(f"experiments/{run}:gate", noBase=True)["outcome"] == "undecided"

@@ -115,3 +115,12 @@ def test_a_throttled_connection_is_left_alone_by_every_call(api, model):
     eventually(lambda: len(times) == 2)
     api.run(api.dataset(numbered_items(3)), model, connectionId=connection)
     assert (api.ended(first)["status"], min(times[2:]) >= times[0] + 2) == ("completed", True)
+
+
+def test_a_used_up_quota_is_waited_out(api, model):
+    def out_of_quota_for_a_while(text):
+        is_out = 9 < len(model.requests) <= 9 + 8 * 6
+        return failure(429, **{"retry-after-ms": "500"}) if is_out else text.upper()
+
+    model.answer = out_of_quota_for_a_while
+    assert api.run(api.dataset(numbered_items(60)), model)["progress"]["generated"] == 60

@@ -129,3 +129,18 @@ def test_a_run_names_the_prompt_version_that_it_cannot_find(api, model):
         api.dataset(numbered_items(1)), model, prompt={"name": "p", "label": "x"}
     )
     assert 'no prompt "p@x"' in refused(api.http.post("runs", json=body), 404)
+
+
+def test_a_system_prompt_with_only_metadata_still_gets_the_input():
+    messages = json.dumps([{"role": "system", "content": "{{metadata.lang}}"}])
+    assert [each["content"] for each in asked('"hi"', messages=messages)["messages"]] == [
+        "de",
+        "hi",
+    ]
+
+
+def test_a_prompt_that_multiplies_its_item_is_refused(api, model):
+    dataset, prompt = api.dataset([{"input": "x" * 100_000}]), {"template": "{{input}}" * 1000}
+    assert "32 MB" in refused(
+        api.http.post("runs", json=api.run_request(dataset, model, prompt=prompt)), 413
+    )

@@ -87,3 +87,23 @@ def test_scores_that_await_a_changed_judge_are_not_mixed_with_its_new_ones(api, 
     api.post(f"runs/{run['id']}:cancel")
     score = api.score(run["id"], "judge")
     assert (score["average"], score["count"]) == (0, 1)
+
+
+def test_items_that_fail_again_do_not_fail_a_retry(api, model):
+    model.answer = lambda text: failure(403) if int(text[1:]) % 4 == 0 else text.upper()
+    run = again(api, api.run(api.dataset(numbered_items(100)), model, concurrency=1), "retry")
+    assert (run["status"], run["progress"]["failed"], len(model.requests)) == ("completed", 25, 125)
+
+
+def test_a_rescore_runs_only_what_it_names_and_leaves_the_rest_for_a_retry(api, model, judge):
+    run = api.run(api.dataset(numbered_items(6)), model)
+    good, judge.answer = judge.answer, lambda _text: failure(401)
+    assert 'the judge "judge"' in again(api, run, "rescore", evaluators=[api.judge(judge)])["error"]
+    assert again(api, run, "rescore", evaluators=[{"type": "contains"}])["status"] == "completed"
+    assert (api.score(run["id"], "contains")["count"], api.score(run["id"], "judge")["errors"]) == (
+        6,
+        6,
+    )
+    judge.answer = good
+    again(api, run, "retry")
+    assert api.score(run["id"], "judge")["count"] == 6

@@ -129,6 +129,7 @@ def test_a_run_that_could_only_waste_calls_is_refused(api, model, items, fields,
         (lambda: failure(400, "bad model"), "400: bad model"),
         (lambda: failure(200, "<html>"), "not a chat completion: <html>"),
         (lambda: web.json_response({"choices": []}), "not a chat completion"),
+        (lambda: {"choices": [{"message": {}, "finish_reason": "error"}]}, 'stopped for "error"'),
         (lambda: failure(307, location="/v1/chat/completions"), "307"),
     ],
 )

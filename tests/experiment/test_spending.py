@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 
 from evaltrail.experiment.summary import betting
-from tests.support import numbered_items, refused
+from harness.stack import eventually
+from tests.support import failure, numbered_items, refused
 
 # FakeModel's 100 and 75 tokens come to a cent.
 PRICED = {"prices": {"fake": {"input": 25, "output": 100}}}
@@ -96,8 +97,8 @@ def test_a_ten_point_drop_is_found_with_a_tenth_of_the_calls_and_its_interval_ho
     runs = [changes(generator, 0.13, 0.03) for _ in range(300)]
     assert np.median([betting.settled_after(each) for each in runs]) <= 200
     tests = list(map(betting.stopped_test, runs))
-    assert all(test.p_value <= 0.05 and test.interval[1] < 0 for test in tests)
-    assert sum(test.interval[0] <= -0.1 <= test.interval[1] for test in tests) >= 285
+    assert all(p_value <= 0.05 and high < 0 for p_value, (_, high) in tests)
+    assert sum(low <= -0.1 <= high for _, (low, high) in tests) >= 285
 
 
 def test_a_run_stops_at_a_verdict_that_does_not_depend_on_which_answer_came_first(api, model):
@@ -129,6 +130,11 @@ def test_a_run_stops_at_a_verdict_that_does_not_depend_on_which_answer_came_firs
     breakdown = api.get(f"experiments/{first['id']}/breakdown", by="tag")
     said = {compared[0]["stopReason"], compared[1]["baseStopReason"], breakdown["stopReason"]}
     assert said == {first["stopReason"]}
+    (reverse,) = compared[1]["scores"]
+    assert (reverse["verdict"], reverse["pValue"]) == (
+        "improved",
+        pytest.approx(tested[0]["pValue"]),
+    )
 
 
 def test_a_run_that_finds_no_change_goes_to_its_end(api, model):
@@ -136,3 +142,61 @@ def test_a_run_that_finds_no_change_goes_to_its_end(api, model):
     api.run(dataset, model)
     run = api.run(dataset, model, stopEarly={"score": "exact_match"}, repetitions=2)
     assert (run["stopReason"], run["progress"]["evaluated"]) == (None, 600)
+
+
+def test_a_cheap_first_row_does_not_open_the_floodgates(api, model, judge):
+    items = [{"input": "no expected output"}, *numbered_items(200)]
+    comparer = api.judge(judge, connection=PRICED, prompt="{{output}} {{expected_output}}")
+    cheap = {"prices": {"fake": {"input": 0.01}}}
+    fields = {"evaluators": [comparer], "maxCost": 0.025, "concurrency": 64}
+    assert api.run(api.dataset(items), model, connection=cheap, **fields)["cost"] <= 0.025
+
+
+def test_a_cheap_rescore_fits_in_what_is_left(api, model, judge):
+    run = api.run(api.dataset(numbered_items(10)), model, connection=PRICED, maxCost=0.105)["id"]
+    cheap = api.judge(judge, connection={"prices": {"fake": {"input": 0.01}}})
+    assert (
+        api.ended(api.post(f"runs/{run}:rescore", evaluators=[cheap])["id"])["stopReason"] is None
+    )
+
+
+def test_a_stop_and_its_test_outlast_a_failed_rescore(api, model, judge):
+    dataset = api.dataset(numbered_items(300))
+    api.run(dataset, model)
+    model.answer, judge.answer = lambda _text: "wrong", lambda _text: failure(401)
+    run = api.run(dataset, model, stopEarly={"score": "exact_match"})
+    before = api.score(run["id"], "exact_match")
+    for evaluator, status in (
+        (api.judge(judge), "failed"),
+        ({"type": "contains", "name": "judge"}, "completed"),
+    ):
+        after = api.ended(api.post(f"runs/{run['id']}:rescore", evaluators=[evaluator])["id"])
+        assert (after["status"], after["stopReason"]) == (status, run["stopReason"])
+        assert api.score(run["id"], "exact_match") == before
+
+
+def test_a_retry_that_unsettles_the_verdict_goes_on(api, model):
+    dataset = api.dataset(numbered_items(200))
+    model.answer = lambda text: text.upper() if int(text[1:]) % 2 else "wrong"
+    api.run(dataset, model)
+    model.answer = lambda text: "wrong" if int(text[1:]) % 2 else failure(400)
+    run = api.run(dataset, model, stopEarly={"score": "exact_match"})
+    model.answer = lambda text: "wrong" if int(text[1:]) % 2 else text.upper()
+    again = api.ended(api.post(f"runs/{run['id']}:retry")["id"])
+    assert (run["stopCause"], again["stopReason"], again["progress"]["evaluated"]) == (
+        "verdict",
+        None,
+        200,
+    )
+
+
+def test_answers_that_come_too_late_for_a_cancelled_run_are_still_counted(api, model):
+    async def cancelling(text):
+        await asyncio.to_thread(eventually, lambda: started)
+        await asyncio.to_thread(api.post, f"runs/{started[0]}:cancel")
+        return text
+
+    model.answer, started = cancelling, []
+    started.append(api.start(api.dataset(numbered_items(1)), model, connection=PRICED))
+    assert eventually(lambda: api.get(f"runs/{started[0]}")["cost"]) == 0.01
+    assert api.rows(started[0]) == []

@@ -1,6 +1,7 @@
 """Commands on connections."""
 
 import os
+import uuid
 from typing import Any
 
 import click
@@ -64,13 +65,16 @@ def _fields(api_key_env: str | None, header_env: dict[str, str], **others: Any) 
 
 
 async def save_connection(client: AsyncClient, name: str, *, replace: bool, **fields: Any) -> Any:
-    project_id = await client.project_id()
-    if replace:
-        async for old in client.rest.pages(
-            "connections", "connections", name=name, projectId=project_id
-        ):
-            await client.rest.request("DELETE", path_of("connections/{}", old["id"]))
-    return await client.rest.post("connections", name=name, projectId=project_id, **fields)
+    fields["projectId"] = await client.project_id()
+    listed = await client.rest.get("connections", name=name, projectId=fields["projectId"])
+    if not (replace and name and listed["connections"]):
+        return await client.rest.post("connections", name=name, **fields)
+    # The old one goes only once the new one has been accepted.
+    new = await client.rest.post("connections", name=uuid.uuid4().hex, **fields)
+    await client.rest.request("DELETE", path_of("connections/{}", listed["connections"][0]["id"]))
+    return await client.rest.request(
+        "PATCH", path_of("connections/{}", new["id"]), body={"name": name}
+    )
 
 
 async def connection_id(client: AsyncClient, wanted: str | None) -> str:
@@ -95,7 +99,11 @@ async def connection_id(client: AsyncClient, wanted: str | None) -> str:
     help="Default: openai, which is any compatible server.",
 )
 @_settings
-@click.option("--replace", is_flag=True, help="First delete a connection of the same name.")
+@click.option(
+    "--replace",
+    is_flag=True,
+    help="Delete one of the same name. To keep its judges and schedules, use `connection set`.",
+)
 @client_command
 async def connect(client: AsyncClient, name: str, as_json: bool, **given: Any) -> None:
     """Save a connection to a model provider, or to your own agent."""

@@ -59,8 +59,12 @@ async def chosen_evaluators(
             ids.append(await client.id_of("evaluator", wanted))
             continue
         except EvaltrailError as error:
-            if error.status != 404 or wanted not in (*_READY_CHECKS, *_READY_JUDGES):
+            if error.status != 404 or wanted not in _TYPES:
                 raise
+        if wanted not in (*_READY_CHECKS, *_READY_JUDGES):
+            raise click.UsageError(
+                f"{wanted} needs settings; save it with `evaltrail evaluator add`"
+            )
         unsaved.append({"type": wanted})
         if wanted in _READY_JUDGES:
             if not given["judge_model"]:

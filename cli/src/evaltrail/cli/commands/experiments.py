@@ -39,6 +39,11 @@ experiments = listing(
 )
 
 
+def _with_any_error(row: Any) -> Any:
+    of_scorers = (detail["error"] for detail in row["scoreDetails"].values() if "error" in detail)
+    return {"error": "; ".join(of_scorers), **row}
+
+
 def _outputs(rows: Any) -> str:
     return brief(" | ".join(brief(row.get("error") or row.get("output", "")) for row in rows))
 
@@ -118,7 +123,7 @@ async def rows(client: AsyncClient, route: str, as_json: bool, **query: Any) -> 
     """List its rows."""
     page = await client.rest.get(f"{route}/rows", **query)
     fields = ("id", "input", "output", "expected", "scores", "error")
-    print_page(page, as_json, lambda: print_records(page["rows"], *fields))
+    print_page(page, as_json, lambda: print_records(map(_with_any_error, page["rows"]), *fields))
 
 
 @experiment.command()

@@ -1,5 +1,6 @@
 """The options that say what a run does, and the request that they make."""
 
+import math
 from typing import Any
 
 import click
@@ -15,8 +16,21 @@ from evaltrail.cli.commands.options import TEXT_FILE, options
 from evaltrail.cli.commands.prompts import messages_option, reference_to
 from evaltrail.sdk.client import AsyncClient
 
+
+def _dollars(
+    _context: click.Context, _option: click.Parameter, amount: float | None
+) -> float | None:
+    if amount is not None and not math.isfinite(amount):  # JSON would send it as no limit.
+        raise click.BadParameter("it must be a number")
+    return amount
+
+
 max_cost_option = click.option(
-    "--max-cost", "maxCost", type=float, help="Stop before the run has spent more US dollars."
+    "--max-cost",
+    "maxCost",
+    type=float,
+    callback=_dollars,
+    help="Stop before the run has spent more US dollars.",
 )
 run_options = options(
     click.option("--dataset", required=True, help="A dataset's name or id."),

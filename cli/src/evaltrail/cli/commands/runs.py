@@ -58,9 +58,11 @@ async def see_through(
     if as_json:
         print_json({**ended, "summary": summary})
     elif summary["rowCount"]:
-        has_own_base = ended["baseExperimentId"] and summary["baseExperimentId"]
-        base = await client.experiment(has_own_base) if has_own_base else None
+        base_id = ended["baseExperimentId"] and summary["baseExperimentId"]
+        base = await client.experiment(base_id) if base_id else None
         print_summary(summary, ended["name"], base["name"] if base else None)
+        if summary["errorCount"] or any(score["errors"] for score in summary["scores"]):
+            say(f"To see the errors: evaltrail experiment rows {ended['id']} --errors")
         if ended["reusedOutputs"]:
             say(f"Reused {counted(ended['reusedOutputs'], 'output')}")
         if ended["cost"]:
@@ -138,6 +140,7 @@ async def retry(client: AsyncClient, name: str, wait: bool, as_json: bool, **giv
 @click.command()
 @run_argument
 @evaluator_options
+@click.option("--base", help="The experiment that a pairwise judge compares with.")
 @max_cost_option
 @wait_option
 @client_command
@@ -148,6 +151,7 @@ async def rescore(client: AsyncClient, name: str, wait: bool, as_json: bool, **g
     fields = await chosen_evaluators(
         client.in_project(found["projectId"]), given, found["connectionId"]
     )
+    fields["baseExperimentId"] = given["base"] and await client.id_of("experiment", given["base"])
     again = await client.rest.post(f"{route}:rescore", maxCost=given["maxCost"], **fields)
     await see_through(client, again, f'Rescoring "{again["name"]}"', wait=wait, as_json=as_json)
 

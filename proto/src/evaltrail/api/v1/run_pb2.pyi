@@ -776,9 +776,14 @@ class RescoreRunRequest(_message.Message):
     EVALUATOR_IDS_FIELD_NUMBER: _builtins.int
     EVALUATORS_FIELD_NUMBER: _builtins.int
     MAX_COST_FIELD_NUMBER: _builtins.int
+    BASE_EXPERIMENT_ID_FIELD_NUMBER: _builtins.int
     run_id: _builtins.str
     max_cost: _builtins.float
     """A new limit on all that the run has spent and will spend."""
+    base_experiment_id: _builtins.str
+    """For a pairwise judge, unless `stop_early` or another such judge ties the run to its base.
+    Default: the experiment's base, else the dataset's last whole run before this one.
+    """
     @_builtins.property
     def evaluator_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     @_builtins.property
@@ -792,10 +797,11 @@ class RescoreRunRequest(_message.Message):
         evaluator_ids: _abc.Iterable[_builtins.str] | None = ...,
         evaluators: _abc.Iterable[_evaluator_pb2.Evaluator] | None = ...,
         max_cost: _builtins.float | None = ...,
+        base_experiment_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_max_cost", b"_max_cost", "max_cost", b"max_cost"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_max_cost", b"_max_cost", "evaluator_ids", b"evaluator_ids", "evaluators", b"evaluators", "max_cost", b"max_cost", "run_id", b"run_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_max_cost", b"_max_cost", "base_experiment_id", b"base_experiment_id", "evaluator_ids", b"evaluator_ids", "evaluators", b"evaluators", "max_cost", b"max_cost", "run_id", b"run_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__max_cost: _TypeAlias = _typing.Literal["max_cost"]  # noqa: Y015
     _WhichOneofArgType__max_cost: _TypeAlias = _typing.Literal["_max_cost", b"_max_cost"]  # noqa: Y015

@@ -28,7 +28,7 @@ from evaltrail.api.v1 import options_pb2 as evaltrail_dot_api_dot_v1_dot_options
 from evaltrail.api.v1 import run_pb2 as evaltrail_dot_api_dot_v1_dot_run__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1b\x65valtrail/api/v1/work.proto\x12\x10\x65valtrail.api.v1\x1a!evaltrail/api/v1/connection.proto\x1a!evaltrail/api/v1/experiment.proto\x1a\x1e\x65valtrail/api/v1/options.proto\x1a\x1a\x65valtrail/api/v1/run.proto\"&\n\x05Slice\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\r\n\x05index\x18\x02 \x01(\x05\"A\n\x07\x41ttempt\x12&\n\x05slice\x18\x01 \x01(\x0b\x32\x17.evaltrail.api.v1.Slice\x12\x0e\n\x06number\x18\x02 \x01(\x05\"\x89\x01\n\x0eOpenConnection\x12\x30\n\nconnection\x18\x01 \x01(\x0b\x32\x1c.evaltrail.api.v1.Connection\x12\x34\n\x07secrets\x18\x02 \x01(\x0b\x32#.evaltrail.api.v1.ConnectionSecrets\x12\x0f\n\x07problem\x18\x03 \x01(\t\";\n\x11\x43laimSliceRequest\x12&\n\x05slice\x18\x01 \x01(\x0b\x32\x17.evaltrail.api.v1.Slice\"\xd0\x01\n\x12\x43laimSliceResponse\x12*\n\x07\x61ttempt\x18\x01 \x01(\x0b\x32\x19.evaltrail.api.v1.Attempt\x12\"\n\x03run\x18\x02 \x01(\x0b\x32\x15.evaltrail.api.v1.Run\x12\x13\n\x0b\x63oncurrency\x18\x03 \x01(\x05\x12\x35\n\x0b\x63onnections\x18\x04 \x03(\x0b\x32 .evaltrail.api.v1.OpenConnection\x12\x13\n\x06\x62udget\x18\x05 \x01(\x01H\x00\x88\x01\x01\x42\t\n\x07_budget\"_\n\x04Task\x12\"\n\x03row\x18\x01 \x01(\x0b\x32\x15.evaltrail.api.v1.Row\x12\x0e\n\x06scores\x18\x02 \x03(\t\x12\x0e\n\x06\x65xists\x18\x03 \x01(\x08\x12\x13\n\x0b\x62\x61se_output\x18\x04 \x01(\t\"`\n\nTaskCursor\x12\x10\n\x08position\x18\x01 \x01(\x03\x12\x16\n\x0eis_among_items\x18\x02 \x01(\x08\x12\x14\n\x0citems_cursor\x18\x03 \x01(\t\x12\x12\n\nitems_done\x18\x04 \x01(\x03\"h\n\x10ListTasksRequest\x12&\n\x05slice\x18\x01 \x01(\x0b\x32\x17.evaltrail.api.v1.Slice\x12,\n\x06\x63ursor\x18\x02 \x01(\x0b\x32\x1c.evaltrail.api.v1.TaskCursor\"h\n\x11ListTasksResponse\x12%\n\x05tasks\x18\x01 \x03(\x0b\x32\x16.evaltrail.api.v1.Task\x12,\n\x06\x63ursor\x18\x02 \x01(\x0b\x32\x1c.evaltrail.api.v1.TaskCursor\"S\n\x06Result\x12\"\n\x03row\x18\x01 \x01(\x0b\x32\x15.evaltrail.api.v1.Row\x12\x0f\n\x07\x61waited\x18\x02 \x03(\t\x12\x14\n\x0chas_expected\x18\x03 \x01(\x08\"\x8a\x01\n\x14RecordResultsRequest\x12*\n\x07\x61ttempt\x18\x01 \x01(\x0b\x32\x19.evaltrail.api.v1.Attempt\x12\r\n\x05\x62\x61tch\x18\x02 \x01(\x05\x12)\n\x07results\x18\x03 \x03(\x0b\x32\x18.evaltrail.api.v1.Result\x12\x0c\n\x04\x63ost\x18\x04 \x01(\x01\"b\n\x15RecordResultsResponse\x12\x35\n\x0b\x63onnections\x18\x01 \x03(\x0b\x32 .evaltrail.api.v1.OpenConnection\x12\x12\n\nis_settled\x18\x02 \x01(\x08\"w\n\x12\x46inishSliceRequest\x12*\n\x07\x61ttempt\x18\x01 \x01(\x0b\x32\x19.evaltrail.api.v1.Attempt\x12\x12\n\x05\x65rror\x18\x02 \x01(\tH\x00\x88\x01\x01\x12\x17\n\x0fis_out_of_money\x18\x03 \x01(\x08\x42\x08\n\x06_error\"\x15\n\x13\x46inishSliceResponse\",\n\x06\x44\x65mand\x12\x11\n\tin_flight\x18\x01 \x01(\x05\x12\x0f\n\x07waiting\x18\x02 \x01(\x05\"\xe8\x01\n\x16\x45xchangePermitsRequest\x12\x15\n\rconnection_id\x18\x01 \x01(\t\x12\x0e\n\x06worker\x18\x02 \x01(\t\x12\x46\n\x07\x64\x65mands\x18\x03 \x03(\x0b\x32\x35.evaltrail.api.v1.ExchangePermitsRequest.DemandsEntry\x12\x15\n\rpause_seconds\x18\x04 \x01(\x01\x1aH\n\x0c\x44\x65mandsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\'\n\x05value\x18\x02 \x01(\x0b\x32\x18.evaltrail.api.v1.Demand:\x02\x38\x01\"/\n\x06Permit\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x15\n\rdelay_seconds\x18\x02 \x01(\x01\"D\n\x17\x45xchangePermitsResponse\x12)\n\x07permits\x18\x01 \x03(\x0b\x32\x18.evaltrail.api.v1.Permit2\x9a\x04\n\x0bWorkService\x12_\n\nClaimSlice\x12#.evaltrail.api.v1.ClaimSliceRequest\x1a$.evaltrail.api.v1.ClaimSliceResponse\"\x06\xca\xf3\x18\x02\x08\x04\x12\\\n\tListTasks\x12\".evaltrail.api.v1.ListTasksRequest\x1a#.evaltrail.api.v1.ListTasksResponse\"\x06\xca\xf3\x18\x02\x08\x04\x12h\n\rRecordResults\x12&.evaltrail.api.v1.RecordResultsRequest\x1a\'.evaltrail.api.v1.RecordResultsResponse\"\x06\xca\xf3\x18\x02\x08\x04\x12\x62\n\x0b\x46inishSlice\x12$.evaltrail.api.v1.FinishSliceRequest\x1a%.evaltrail.api.v1.FinishSliceResponse\"\x06\xca\xf3\x18\x02\x08\x04\x12n\n\x0f\x45xchangePermits\x12(.evaltrail.api.v1.ExchangePermitsRequest\x1a).evaltrail.api.v1.ExchangePermitsResponse\"\x06\xca\xf3\x18\x02\x08\x04\x1a\x0e\xc2\xf3\x18\nexperimentb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1b\x65valtrail/api/v1/work.proto\x12\x10\x65valtrail.api.v1\x1a!evaltrail/api/v1/connection.proto\x1a!evaltrail/api/v1/experiment.proto\x1a\x1e\x65valtrail/api/v1/options.proto\x1a\x1a\x65valtrail/api/v1/run.proto\"&\n\x05Slice\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\r\n\x05index\x18\x02 \x01(\x05\"A\n\x07\x41ttempt\x12&\n\x05slice\x18\x01 \x01(\x0b\x32\x17.evaltrail.api.v1.Slice\x12\x0e\n\x06number\x18\x02 \x01(\x05\"\x89\x01\n\x0eOpenConnection\x12\x30\n\nconnection\x18\x01 \x01(\x0b\x32\x1c.evaltrail.api.v1.Connection\x12\x34\n\x07secrets\x18\x02 \x01(\x0b\x32#.evaltrail.api.v1.ConnectionSecrets\x12\x0f\n\x07problem\x18\x03 \x01(\t\";\n\x11\x43laimSliceRequest\x12&\n\x05slice\x18\x01 \x01(\x0b\x32\x17.evaltrail.api.v1.Slice\"\xd0\x01\n\x12\x43laimSliceResponse\x12*\n\x07\x61ttempt\x18\x01 \x01(\x0b\x32\x19.evaltrail.api.v1.Attempt\x12\"\n\x03run\x18\x02 \x01(\x0b\x32\x15.evaltrail.api.v1.Run\x12\x13\n\x0b\x63oncurrency\x18\x03 \x01(\x05\x12\x35\n\x0b\x63onnections\x18\x04 \x03(\x0b\x32 .evaltrail.api.v1.OpenConnection\x12\x13\n\x06\x62udget\x18\x05 \x01(\x01H\x00\x88\x01\x01\x42\t\n\x07_budget\"q\n\x04Task\x12\"\n\x03row\x18\x01 \x01(\x0b\x32\x15.evaltrail.api.v1.Row\x12\x0e\n\x06scores\x18\x02 \x03(\t\x12\x0e\n\x06\x65xists\x18\x03 \x01(\x08\x12\x13\n\x0b\x62\x61se_output\x18\x04 \x01(\t\x12\x10\n\x08\x64\x65\x66\x65rred\x18\x05 \x03(\t\"`\n\nTaskCursor\x12\x10\n\x08position\x18\x01 \x01(\x03\x12\x16\n\x0eis_among_items\x18\x02 \x01(\x08\x12\x14\n\x0citems_cursor\x18\x03 \x01(\t\x12\x12\n\nitems_done\x18\x04 \x01(\x03\"h\n\x10ListTasksRequest\x12&\n\x05slice\x18\x01 \x01(\x0b\x32\x17.evaltrail.api.v1.Slice\x12,\n\x06\x63ursor\x18\x02 \x01(\x0b\x32\x1c.evaltrail.api.v1.TaskCursor\"h\n\x11ListTasksResponse\x12%\n\x05tasks\x18\x01 \x03(\x0b\x32\x16.evaltrail.api.v1.Task\x12,\n\x06\x63ursor\x18\x02 \x01(\x0b\x32\x1c.evaltrail.api.v1.TaskCursor\"S\n\x06Result\x12\"\n\x03row\x18\x01 \x01(\x0b\x32\x15.evaltrail.api.v1.Row\x12\x0f\n\x07\x61waited\x18\x02 \x03(\t\x12\x14\n\x0chas_expected\x18\x03 \x01(\x08\"\x8a\x01\n\x14RecordResultsRequest\x12*\n\x07\x61ttempt\x18\x01 \x01(\x0b\x32\x19.evaltrail.api.v1.Attempt\x12\r\n\x05\x62\x61tch\x18\x02 \x01(\x05\x12)\n\x07results\x18\x03 \x03(\x0b\x32\x18.evaltrail.api.v1.Result\x12\x0c\n\x04\x63ost\x18\x04 \x01(\x01\"b\n\x15RecordResultsResponse\x12\x35\n\x0b\x63onnections\x18\x01 \x03(\x0b\x32 .evaltrail.api.v1.OpenConnection\x12\x12\n\nis_settled\x18\x02 \x01(\x08\"w\n\x12\x46inishSliceRequest\x12*\n\x07\x61ttempt\x18\x01 \x01(\x0b\x32\x19.evaltrail.api.v1.Attempt\x12\x12\n\x05\x65rror\x18\x02 \x01(\tH\x00\x88\x01\x01\x12\x17\n\x0fis_out_of_money\x18\x03 \x01(\x08\x42\x08\n\x06_error\"\x15\n\x13\x46inishSliceResponse\",\n\x06\x44\x65mand\x12\x11\n\tin_flight\x18\x01 \x01(\x05\x12\x0f\n\x07waiting\x18\x02 \x01(\x05\"\xe8\x01\n\x16\x45xchangePermitsRequest\x12\x15\n\rconnection_id\x18\x01 \x01(\t\x12\x0e\n\x06worker\x18\x02 \x01(\t\x12\x46\n\x07\x64\x65mands\x18\x03 \x03(\x0b\x32\x35.evaltrail.api.v1.ExchangePermitsRequest.DemandsEntry\x12\x15\n\rpause_seconds\x18\x04 \x01(\x01\x1aH\n\x0c\x44\x65mandsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\'\n\x05value\x18\x02 \x01(\x0b\x32\x18.evaltrail.api.v1.Demand:\x02\x38\x01\"/\n\x06Permit\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x15\n\rdelay_seconds\x18\x02 \x01(\x01\"D\n\x17\x45xchangePermitsResponse\x12)\n\x07permits\x18\x01 \x03(\x0b\x32\x18.evaltrail.api.v1.Permit2\x9a\x04\n\x0bWorkService\x12_\n\nClaimSlice\x12#.evaltrail.api.v1.ClaimSliceRequest\x1a$.evaltrail.api.v1.ClaimSliceResponse\"\x06\xca\xf3\x18\x02\x08\x04\x12\\\n\tListTasks\x12\".evaltrail.api.v1.ListTasksRequest\x1a#.evaltrail.api.v1.ListTasksResponse\"\x06\xca\xf3\x18\x02\x08\x04\x12h\n\rRecordResults\x12&.evaltrail.api.v1.RecordResultsRequest\x1a\'.evaltrail.api.v1.RecordResultsResponse\"\x06\xca\xf3\x18\x02\x08\x04\x12\x62\n\x0b\x46inishSlice\x12$.evaltrail.api.v1.FinishSliceRequest\x1a%.evaltrail.api.v1.FinishSliceResponse\"\x06\xca\xf3\x18\x02\x08\x04\x12n\n\x0f\x45xchangePermits\x12(.evaltrail.api.v1.ExchangePermitsRequest\x1a).evaltrail.api.v1.ExchangePermitsResponse\"\x06\xca\xf3\x18\x02\x08\x04\x1a\x0e\xc2\xf3\x18\nexperimentb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -60,33 +60,33 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_CLAIMSLICERESPONSE']._serialized_start=488
   _globals['_CLAIMSLICERESPONSE']._serialized_end=696
   _globals['_TASK']._serialized_start=698
-  _globals['_TASK']._serialized_end=793
-  _globals['_TASKCURSOR']._serialized_start=795
-  _globals['_TASKCURSOR']._serialized_end=891
-  _globals['_LISTTASKSREQUEST']._serialized_start=893
-  _globals['_LISTTASKSREQUEST']._serialized_end=997
-  _globals['_LISTTASKSRESPONSE']._serialized_start=999
-  _globals['_LISTTASKSRESPONSE']._serialized_end=1103
-  _globals['_RESULT']._serialized_start=1105
-  _globals['_RESULT']._serialized_end=1188
-  _globals['_RECORDRESULTSREQUEST']._serialized_start=1191
-  _globals['_RECORDRESULTSREQUEST']._serialized_end=1329
-  _globals['_RECORDRESULTSRESPONSE']._serialized_start=1331
-  _globals['_RECORDRESULTSRESPONSE']._serialized_end=1429
-  _globals['_FINISHSLICEREQUEST']._serialized_start=1431
-  _globals['_FINISHSLICEREQUEST']._serialized_end=1550
-  _globals['_FINISHSLICERESPONSE']._serialized_start=1552
-  _globals['_FINISHSLICERESPONSE']._serialized_end=1573
-  _globals['_DEMAND']._serialized_start=1575
-  _globals['_DEMAND']._serialized_end=1619
-  _globals['_EXCHANGEPERMITSREQUEST']._serialized_start=1622
-  _globals['_EXCHANGEPERMITSREQUEST']._serialized_end=1854
-  _globals['_EXCHANGEPERMITSREQUEST_DEMANDSENTRY']._serialized_start=1782
-  _globals['_EXCHANGEPERMITSREQUEST_DEMANDSENTRY']._serialized_end=1854
-  _globals['_PERMIT']._serialized_start=1856
-  _globals['_PERMIT']._serialized_end=1903
-  _globals['_EXCHANGEPERMITSRESPONSE']._serialized_start=1905
-  _globals['_EXCHANGEPERMITSRESPONSE']._serialized_end=1973
-  _globals['_WORKSERVICE']._serialized_start=1976
-  _globals['_WORKSERVICE']._serialized_end=2514
+  _globals['_TASK']._serialized_end=811
+  _globals['_TASKCURSOR']._serialized_start=813
+  _globals['_TASKCURSOR']._serialized_end=909
+  _globals['_LISTTASKSREQUEST']._serialized_start=911
+  _globals['_LISTTASKSREQUEST']._serialized_end=1015
+  _globals['_LISTTASKSRESPONSE']._serialized_start=1017
+  _globals['_LISTTASKSRESPONSE']._serialized_end=1121
+  _globals['_RESULT']._serialized_start=1123
+  _globals['_RESULT']._serialized_end=1206
+  _globals['_RECORDRESULTSREQUEST']._serialized_start=1209
+  _globals['_RECORDRESULTSREQUEST']._serialized_end=1347
+  _globals['_RECORDRESULTSRESPONSE']._serialized_start=1349
+  _globals['_RECORDRESULTSRESPONSE']._serialized_end=1447
+  _globals['_FINISHSLICEREQUEST']._serialized_start=1449
+  _globals['_FINISHSLICEREQUEST']._serialized_end=1568
+  _globals['_FINISHSLICERESPONSE']._serialized_start=1570
+  _globals['_FINISHSLICERESPONSE']._serialized_end=1591
+  _globals['_DEMAND']._serialized_start=1593
+  _globals['_DEMAND']._serialized_end=1637
+  _globals['_EXCHANGEPERMITSREQUEST']._serialized_start=1640
+  _globals['_EXCHANGEPERMITSREQUEST']._serialized_end=1872
+  _globals['_EXCHANGEPERMITSREQUEST_DEMANDSENTRY']._serialized_start=1800
+  _globals['_EXCHANGEPERMITSREQUEST_DEMANDSENTRY']._serialized_end=1872
+  _globals['_PERMIT']._serialized_start=1874
+  _globals['_PERMIT']._serialized_end=1921
+  _globals['_EXCHANGEPERMITSRESPONSE']._serialized_start=1923
+  _globals['_EXCHANGEPERMITSRESPONSE']._serialized_end=1991
+  _globals['_WORKSERVICE']._serialized_start=1994
+  _globals['_WORKSERVICE']._serialized_end=2532
 # @@protoc_insertion_point(module_scope)

@@ -163,6 +163,7 @@ class Task(_message.Message):
     SCORES_FIELD_NUMBER: _builtins.int
     EXISTS_FIELD_NUMBER: _builtins.int
     BASE_OUTPUT_FIELD_NUMBER: _builtins.int
+    DEFERRED_FIELD_NUMBER: _builtins.int
     exists: _builtins.bool
     """Whether the row is stored."""
     base_output: _builtins.str
@@ -175,6 +176,10 @@ class Task(_message.Message):
     def scores(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The evaluators to run, by name."""
 
+    @_builtins.property
+    def deferred(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Further evaluators that the row awaits, and will go on awaiting."""
+
     def __init__(
         self,
         *,
@@ -182,10 +187,11 @@ class Task(_message.Message):
         scores: _abc.Iterable[_builtins.str] | None = ...,
         exists: _builtins.bool = ...,
         base_output: _builtins.str = ...,
+        deferred: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["row", b"row"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["base_output", b"base_output", "exists", b"exists", "row", b"row", "scores", b"scores"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["base_output", b"base_output", "deferred", b"deferred", "exists", b"exists", "row", b"row", "scores", b"scores"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

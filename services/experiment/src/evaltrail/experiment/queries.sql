@@ -58,6 +58,8 @@ SELECT dataset_id, count(*), max(created_at) FROM experiments
 -- name: choose_base
 SELECT coalesce(
            (SELECT id FROM experiments WHERE id = own.base_experiment_id AND deleted_at IS NULL),
+           (SELECT id FROM run_states JOIN experiments ON id = rescored_base
+             WHERE run_id = own.id AND deleted_at IS NULL),
            (SELECT id FROM experiments
              WHERE project_id = own.project_id AND created_at < own.created_at
                AND own.branch IS NOT NULL AND branch = own.branch AND deleted_at IS NULL

@@ -86,8 +86,8 @@ class Editing:
         plan = await self._runs.PreflightRun(
             PreflightRunRequest(run=run), metadata=call.metadata, timeout=CALL_SECONDS_MAX
         )
-        for problem in plan.problems:
-            raise Invalid(f"its run would be refused: {problem}")
+        if plan.problems:
+            raise Invalid(f"its run would be refused: {'; '.join(plan.problems)}")
 
     async def _check_baseline(self, call: Call, request: Edit, project_id: str) -> None:
         if id_ := request.baseline_experiment_id:

@@ -107,5 +107,7 @@ def _check_secrets(secrets: api.ConnectionSecrets) -> None:
     if not _HEADER_VALUE.fullmatch(secrets.api_key):
         raise Invalid('"apiKey" must be printable ASCII, without a line break')
     for name, value in secrets.headers.items():
+        if name.lower() in ("content-length", "transfer-encoding"):
+            raise Invalid(f'the header "{name}" is set for each call, and cannot be given')
         if not _HEADER_NAME.fullmatch(name) or not _HEADER_VALUE.fullmatch(value):
             raise Invalid(f'the header "{name[:100]}" has a character that HTTP does not allow')

@@ -1,7 +1,6 @@
 """The evaluators that need no model. Outputs are JSON text. No I/O."""
 
 import re
-from collections import deque
 from decimal import Decimal
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -13,15 +12,8 @@ from evaltrail.api.v1.evaluator_pb2 import Evaluator
 from evaltrail.api.v1.experiment_pb2 import Row
 from evaltrail.core import jsontext
 from evaltrail.core.errors import Invalid
+from evaltrail.experiment.evaluators.numbers import last_number
 
-_FENCED = re.compile(r"\A```\w*\n?(.*)```\Z", re.DOTALL)
-_NUMBER = re.compile(
-    r"""(?P<sign>(?<![\w)])[-−][$€£]?)?
-        (?: (?P<grouped>[1-9]\d{0,2}(?:,\d{3})+(?!\d)(?:\.\d+)?)
-          | (?<![\d,])(?P<comma>\d++,\d++)(?!,\d)
-          | (?P<plain>(?:\d++(?:\.\d+)?|(?<![\w.])\.\d+)(?:[eE][-+]?\d{1,3}(?!\d))?) )""",
-    re.VERBOSE,
-)
 _SHOWN_CHARACTERS_MAX = 200
 
 
@@ -43,6 +35,12 @@ def shown(value: object) -> str:
     return text if len(text) <= _SHOWN_CHARACTERS_MAX else f"{text[:_SHOWN_CHARACTERS_MAX]}…"
 
 
+def text_of(value: str | msgspec.Raw) -> str:
+    """A string without its quotes, and any other value as JSON without needless escapes."""
+    value = jsontext.written(value)
+    return jsontext.plain(jsontext.with_strings(value, str) if "\\" in value else value)
+
+
 def _text(evaluator: Evaluator, text: str) -> str:
     return (text.casefold() if evaluator.ignore_case else text).strip()
 
@@ -56,14 +54,15 @@ def _valid(text: str) -> str | None:
 
 
 def json_in(value: str) -> str | None:
-    """The JSON that a string holds, within a code fence or not. Any other value is itself."""
-    return _valid(_FENCED.sub(r"\1", jsontext.plain(value).strip()).strip())
+    """The JSON that a string is, or holds in its only code fence. Any other value is itself."""
+    text = jsontext.plain(value).strip()
+    parts = text.split("```")
+    fenced = re.sub(r"\A(json|\w+\n)", "", parts[1]).strip() if len(parts) == 3 else ""
+    return _valid(text) or _valid(fenced)
 
 
 def exact_match(evaluator: Evaluator, row: Row) -> Score:
-    answer, expected = (
-        _text(evaluator, jsontext.plain(each)) for each in (row.output, row.expected)
-    )
+    answer, expected = (_text(evaluator, text_of(each)) for each in (row.output, row.expected))
     if row.expected.lstrip().startswith('"'):
         return Score(answer == expected)
     return Score(
@@ -75,14 +74,12 @@ def contains(evaluator: Evaluator, row: Row) -> Score:
     if evaluator.value:
         wanted = [evaluator.value]
     elif row.expected.lstrip().startswith("["):
-        wanted = [
-            jsontext.plain(e) for e in msgspec.json.decode(row.expected, type=list[msgspec.Raw])
-        ]
+        wanted = [text_of(e) for e in msgspec.json.decode(row.expected, type=list[msgspec.Raw])]
     else:
-        wanted = [jsontext.plain(row.expected)]
+        wanted = [text_of(row.expected)]
     if not wanted or not all(each.strip() for each in wanted):
         raise Unscorable("the text to look for is empty, and every output would hold it")
-    answer = _text(evaluator, jsontext.plain(row.output))
+    answer = _text(evaluator, text_of(row.output))
     missing = [each for each in wanted if _text(evaluator, each) not in answer]
     return Score(0, f"it lacks {shown(jsontext.encode(missing)[1:-1])}") if missing else Score(1)
 
@@ -101,20 +98,11 @@ def compiled(pattern: str, ignore_case: bool) -> Any:
 
 def regex(evaluator: Evaluator, row: Row) -> Score:
     pattern = compiled(evaluator.pattern, evaluator.ignore_case)
-    return Score(bool(pattern.search(jsontext.plain(row.output).strip())))
-
-
-def last_number(value: str) -> Decimal | None:
-    """1,234 is over a thousand, and 1,5 is one and a half."""
-    for found in deque(_NUMBER.finditer(jsontext.plain(value)), maxlen=1):
-        digits = found["plain"] or (found["grouped"] or "").replace(",", "")
-        number = Decimal(digits or found["comma"].replace(",", "."))
-        return number.copy_negate() if found["sign"] else number
-    return None
+    return Score(bool(pattern.search(text_of(row.output).strip())))
 
 
 def numeric_tolerance(evaluator: Evaluator, row: Row) -> Score:
-    expected, found = last_number(row.expected), last_number(row.output)
+    expected, found = last_number(text_of(row.expected)), last_number(text_of(row.output))
     if expected is None:
         raise Unscorable("the expected output holds no number")
     if found is None:

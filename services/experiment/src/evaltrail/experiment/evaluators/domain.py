@@ -87,8 +87,8 @@ def checked(given: api.Evaluator) -> api.Evaluator:
         ("has no use for", fields.keys() - own - _OF_ALL),
         ("needs", (own & _REQUIRED) - fields.keys()),
     ):
-        for name in sorted(names):
-            field = given.DESCRIPTOR.fields_by_name[name].json_name
+        if names:
+            field = given.DESCRIPTOR.fields_by_name[min(names)].json_name
             raise Invalid(f'an evaluator of the type {kind} {problem} "{field}"')
     evaluator = api.Evaluator(**fields)
     check_name("name", evaluator.name)

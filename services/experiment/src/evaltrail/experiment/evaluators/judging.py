@@ -4,7 +4,6 @@ import contextlib
 import json
 import re
 from collections.abc import Iterator
-from itertools import islice
 from typing import Any
 
 from evaltrail.api.v1.evaluator_pb2 import Evaluator
@@ -21,6 +20,7 @@ _PAIRWISE_SCALE = (
     "The score is 1 if answer A is better, 0 if answer B is better, and 0.5 for a tie."
 )
 _OBJECT_START = re.compile(r'\{\s*"')
+_SCORE_IN_WORDS = re.compile(r"\bscore\W{0,4}[:=]\W{0,4}?(\d*\.?\d+)", re.IGNORECASE)
 _OBJECTS_MAX = 200
 _decode_at = json.JSONDecoder(strict=False).raw_decode
 
@@ -53,16 +53,21 @@ def request_to(judge: Evaluator, row: Row, answers: tuple[str, str] | None = Non
 
 
 def _verdicts(text: str) -> Iterator[dict[str, Any]]:
-    """The objects with a score. What is quoted within one is not another."""
+    """Everything that gives a score. What an object holds, such as a quoted answer, does not."""
     end = 0
-    for start in islice(_OBJECT_START.finditer(text), _OBJECTS_MAX):
-        if start.start() >= end:
-            with contextlib.suppress(ValueError, RecursionError):
-                found, found_end = _decode_at(text, start.start())
-                members = {key.lower(): value for key, value in found.items()}
-                if "score" in members:
-                    end = found_end
-                    yield members
+    for _ in range(_OBJECTS_MAX):
+        start = _OBJECT_START.search(text, end)
+        words = text[end : start.start() if start else None]
+        yield from ({"score": said, "in words": True} for said in _SCORE_IN_WORDS.findall(words))
+        if not start:
+            return
+        found, end = _decode_at(text, start.start())
+        while len(found) == 1 and isinstance(inner := next(iter(found.values())), dict):
+            found = inner  # As in {"result": {...}}.
+        members = {key.lower(): value for key, value in found.items()}
+        if "score" in members:
+            yield members
+    raise ValueError("too many objects")
 
 
 def _number(score: Any) -> float | None:
@@ -73,12 +78,18 @@ def _number(score: Any) -> float | None:
 
 def read_verdict(reply: str) -> Score:
     kept = reply[:NOTE_CHARACTERS_MAX]
-    verdicts = list(_verdicts(reply.rpartition("</think>")[2][-NOTE_CHARACTERS_MAX:]))
-    if not verdicts:
+    answer = reply.rpartition("</think>")[2]
+    if "<think>" in answer:
+        raise Unscorable("the judge's reply ends before its thinking does", kept)
+    try:
+        scores = list(_verdicts(answer))
+    except (ValueError, RecursionError):
+        raise Unscorable("the judge's reply holds JSON that is not valid", kept) from None
+    verdict = next((each for each in scores if "in words" not in each), None)
+    if verdict is None:
         raise Unscorable('the judge\'s reply holds no JSON with a "score"', kept)
-    if len({_number(each["score"]) for each in verdicts}) > 1:
+    if len({_number(each["score"]) for each in scores}) > 1:
         raise Unscorable("the judge's reply holds scores that differ", kept)
-    verdict = verdicts[-1]
     value = _number(verdict["score"])
     if value is None:
         given = shown(json.dumps(verdict["score"]))

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 from evaltrail.api.v1 import evaluator_pb2 as api
 from evaltrail.api.v1.experiment_pb2 import Row
 from evaltrail.core import jsontext
-from evaltrail.core.errors import Invalid
+from evaltrail.core.errors import Refusal
 from evaltrail.core.schemas.checking import Validator
 from evaltrail.experiment.evaluators import checks, judging
 from evaltrail.experiment.evaluators.checks import Score, Unscorable
@@ -57,9 +57,9 @@ class Scorer:
                 score = await self._prefer(evaluator, row, base_output, into)
             else:
                 score = await self._judge(evaluator, judging.request_to(evaluator, row), into)
-        except Unscorable as failure:
+        except (Unscorable, Refusal) as failure:
             into.score_details[name].error = str(failure)
-            if failure.reply is not None:
+            if isinstance(failure, Unscorable) and failure.reply is not None:
                 into.score_details[name].reply = failure.reply
             return
         into.scores[name] = float(score.value)
@@ -70,10 +70,7 @@ class Scorer:
         answer = checks.json_in(row.output)
         if answer is None:
             return Score(0, "the output is not JSON")
-        try:
-            violations = await self._validator.violations(schema, [answer])
-        except Invalid as error:
-            raise Unscorable(str(error)) from None
+        violations = await self._validator.violations(schema, [answer])
         return Score(0, "output{}: {}".format(*violations[0])) if violations else Score(1)
 
     async def _judge(self, judge: api.Evaluator, request: str, into: Row) -> Score:

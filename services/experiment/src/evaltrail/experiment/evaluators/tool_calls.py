@@ -10,6 +10,9 @@ from evaltrail.api.v1.experiment_pb2 import Row
 from evaltrail.core import jsontext
 from evaltrail.experiment.evaluators.checks import Score, Unscorable, json_in, shown
 
+# Those of a call's name, and those of its arguments.
+_KEYS = (("name", "tool"), ("arguments", "args", "input", "parameters"))
+
 
 class _Call(NamedTuple):
     name: str
@@ -24,11 +27,11 @@ def _call(value: str) -> _Call | None:
     if value.startswith('"'):
         return _Call(jsontext.plain(value), None)
     members = jsontext.members(value)
-    if "function" in members:
-        members = jsontext.members(jsontext.written(members["function"]))
-    if "name" in members:
-        keys = [key for key in ("arguments", "args", "input", "parameters") if key in members]
-        name, given = jsontext.plain(members["name"]), members[keys[0]] if keys else None
+    for key in members.keys() & {"function", "custom"}:
+        members = jsontext.members(jsontext.written(members[key]))
+    names, arguments = ([members[key] for key in keys if key in members] for keys in _KEYS)
+    if names:
+        name, given = jsontext.plain(names[0]), arguments[0] if arguments else None
     elif len(members) == 1:
         ((name, given),) = members.items()
     else:
@@ -36,34 +39,33 @@ def _call(value: str) -> _Call | None:
     if given is None:
         return _Call(name, None)
     text = jsontext.written(given)
-    arguments = "{}" if text in ('""', "null") else json_in(text) or text
-    return _Call(name, jsontext.canonical(arguments).decode())
+    return _Call(
+        name, jsontext.canonical("{}" if text in ('""', "null") else json_in(text) or text).decode()
+    )
 
 
-def listed_calls(value: str) -> str | None:
-    """A JSON array of the calls in the value, which may be a whole message or a single call."""
-    text = json_in(value) or ""
-    members = jsontext.members(text)
-    for key in members.keys() & {"tool_calls", "toolCalls"}:
-        text = jsontext.written(members[key])
-    return f"[{text}]" if text.startswith("{") else text if text.startswith("[") else None
+def _in_message(value: str) -> str | None:
+    members = jsontext.members(value)
+    found = [members[key] for key in ("tool_calls", "toolCalls") if key in members]
+    return jsontext.written(found[0]) if found else None
 
 
-def _calls(value: str) -> list[_Call] | None:
-    if not (listed := listed_calls(value)):
-        return None
+def _calls(text: str, whose: str) -> list[_Call]:
+    """From an array of calls, or a single one."""
+    listed = {"{": f"[{text}]", "[": text}.get(text[:1], "[0]" if text != "null" else "[]")
     calls = [
         _call(jsontext.written(e)) for e in msgspec.json.decode(listed, type=list[msgspec.Raw])
     ]
-    return None if None in calls else [call for call in calls if call]
+    if None in calls:
+        raise Unscorable(f'{whose} are not like [{{"name": "...", "arguments": {{...}}}}]')
+    return [call for call in calls if call]
 
 
 def tool_call_match(evaluator: Evaluator, row: Row) -> Score:
-    """An expected call without arguments matches any."""
-    expected = _calls(row.expected)
-    if expected is None:
-        raise Unscorable('the expected output is not like [{"name": "...", "arguments": {...}}]')
-    calls = _calls(row.tool_calls or row.output) or []
+    """An expected call without arguments matches any. Text that describes a call is not one."""
+    wanted = json_in(row.expected) or ""
+    expected = _calls(_in_message(wanted) or wanted, "the expected calls")
+    calls = _calls(row.tool_calls or _in_message(row.output) or "[]", "the calls that it made")
     made = [_Call(call.name, call.arguments or "{}") for call in calls]
     if evaluator.in_order:
         pairs = zip(expected, made, strict=False)

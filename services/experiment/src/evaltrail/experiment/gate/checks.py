@@ -35,7 +35,10 @@ def is_sound(rows: Measurements) -> bool:
     """Whether enough of its cases are scored and free of errors for it to be a base."""
     (cases,) = group_cases(rows)
     sound = int(cases.having(~rows.has_error).sum())
-    return bool(rows.scores) and sound >= PAIRED_SHARE_MIN * cases.total - _ROUNDING
+    return (
+        any((~np.isnan(each)).any() for each in rows.scores.values())
+        and sound >= PAIRED_SHARE_MIN * cases.total - _ROUNDING
+    )
 
 
 def outcome_of(checks: Iterable[Check]) -> api.Outcome.ValueType:
@@ -78,6 +81,7 @@ def _scores(summary: api.Summary, lacking: dict[str, Mask], noun: str) -> Check:
         for name, mask in sorted(lacking.items())
         if mask.any()
     ]
+    gaps = gaps or [f'no row has "{s.name}"' for s in summary.scores if not s.count]
     problem = (
         "; ".join(gaps) if any(score.count for score in summary.scores) else "there are no scores"
     )
@@ -135,6 +139,8 @@ def _against_base(new: Measurements, base: Measurements, summary: api.Summary) -
         )
 
     for score in summary.scores:
+        if score.name in new.facts.preferences - pairing.changed_scores and not score.pairs:
+            yield _evidence(f"{score.name}: verdict", "it was judged against another base", "")
         if score.pairs:
             verdict = spelled(api.Verdict, score.verdict)
             yield Check(

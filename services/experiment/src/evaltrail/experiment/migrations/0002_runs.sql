@@ -40,8 +40,13 @@ ALTER TABLE run_states
     -- These two outrank the settings that the run began with. The second is an api.v1.Run.
     ADD max_cost       double precision,
     ADD rescored       bytea,
-    -- Set while the run is only being rescored.
-    ADD status_before  smallint;
+    ADD rescored_base  text COLLATE "C",
+    -- Set if the present or last pass only makes these scores.
+    ADD rescoring      text[],
+    -- How the making of rows last ended.
+    ADD made_status    smallint,
+    ADD made_cause     smallint,
+    ADD made_error     text;
 
 ALTER TABLE slices
     -- The last one recorded in this attempt.

@@ -1,5 +1,7 @@
 """The user's own program."""
 
+from typing import Any
+
 import msgspec
 
 from evaltrail.api.v1.experiment_pb2 import Row
@@ -13,7 +15,7 @@ class _Answer(msgspec.Struct, rename="camel"):
     output: msgspec.Raw
     context: msgspec.Raw = _NULL
     tool_calls: msgspec.Raw = _NULL
-    metrics: dict[str, float | None] | None = None
+    metrics: dict[str, Any] | None = None
     trace_id: str | None = None
 
 
@@ -33,7 +35,9 @@ def _read(reply: bytes) -> Reply:
             output=jsontext.written(answer.output),
             context=_given(answer.context),
             tool_calls=_given(answer.tool_calls),
-            metrics={name: n for name, n in (answer.metrics or {}).items() if n is not None},
+            metrics={
+                name: n for name, n in (answer.metrics or {}).items() if isinstance(n, int | float)
+            },
             trace_id=answer.trace_id or None,
         )
     )

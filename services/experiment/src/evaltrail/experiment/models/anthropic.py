@@ -1,19 +1,18 @@
 """Anthropic's messages. Chats are kept in OpenAI's shape, so they are translated both ways."""
 
 import re
-from typing import Annotated, Any
+from typing import Any
 
 import msgspec
 
 from evaltrail.core import jsontext
-from evaltrail.experiment.models.wire import Dialect, Members, Reply, Tokens, chat_row
+from evaltrail.experiment.models.wire import Count, Dialect, Members, Reply, Tokens, chat_row
 
 API_VERSION = "2026-10-21"
 # Anthropic requires a limit.
 MAX_TOKENS_DEFAULT = 4096
 
 _DATA_URL = re.compile(r"data:([^;,]+);base64,(.*)", re.DOTALL)
-_Count = Annotated[int, msgspec.Meta(ge=0, le=10**12)]
 _parse = msgspec.json.Decoder(float_hook=msgspec.Raw).decode
 
 
@@ -26,10 +25,10 @@ class _Block(msgspec.Struct):
 
 
 class _Usage(msgspec.Struct):
-    input_tokens: _Count
-    output_tokens: _Count
-    cache_read_input_tokens: _Count | None = None
-    cache_creation_input_tokens: _Count | None = None
+    input_tokens: Count
+    output_tokens: Count
+    cache_read_input_tokens: Count | None = None
+    cache_creation_input_tokens: Count | None = None
 
 
 class _Answer(msgspec.Struct):
@@ -73,10 +72,19 @@ def _message(message: dict[str, Any]) -> dict[str, Any]:
 def _tool(tool: Any) -> Any:
     match tool:
         case {"function": {"name": name} as function}:
-            described = {"description": text} if (text := function.get("description")) else {}
+            described = {k: function[k] for k in ("description", "strict") if function.get(k)}
             schema = function.get("parameters") or {"type": "object"}
             return {"name": name, **described, "input_schema": schema}
     return tool
+
+
+def _tool_choice(choice: Any) -> Any:
+    match choice:
+        case str():
+            return {"type": "any" if choice == "required" else choice}
+        case {"function": {"name": name}}:
+            return {"type": "tool", "name": name}
+    return choice
 
 
 def _write(model: str, parameters: Members, chat: Members) -> Members:
@@ -85,9 +93,11 @@ def _write(model: str, parameters: Members, chat: Members) -> Members:
             {"max_tokens": MAX_TOKENS_DEFAULT, **parameters, "model": model, **chat}
         )
     )
-    system, messages = _blocks(request.get("system")), []
+    system, messages = _blocks(request.get("system")), list[dict[str, Any]]()
     for message in request["messages"]:
-        if message["role"] in ("system", "developer"):
+        if message["role"] == "developer":
+            message["role"] = "system"
+        if message["role"] == "system" and not messages:
             system += _blocks(message.get("content"))
         else:
             messages.append(_message(message))
@@ -96,6 +106,11 @@ def _write(model: str, parameters: Members, chat: Members) -> Members:
         request["system"] = system
     if isinstance(request.get("tools"), list):
         request["tools"] = list(map(_tool, request["tools"]))
+    if "tool_choice" in request:
+        request["tool_choice"] = _tool_choice(request["tool_choice"])
+    if stop := request.pop("stop", None):
+        request["stop_sequences"] = [stop] if isinstance(stop, str) else stop
+    request["max_tokens"] = request.pop("max_completion_tokens", request["max_tokens"])
     return dict(request)
 
 
@@ -115,7 +130,7 @@ def _read(reply: bytes) -> Reply:
     row, tokens = chat_row(text, tool_calls, None if has_finished else answer.stop_reason), None
     if usage := answer.usage:
         cached = (usage.cache_read_input_tokens or 0, usage.cache_creation_input_tokens or 0)
-        tokens = Tokens(usage.input_tokens + sum(cached), usage.output_tokens, *cached)
+        tokens = Tokens(*map(int, (usage.input_tokens + sum(cached), usage.output_tokens, *cached)))
     return Reply(row, tokens, answer.model)
 
 

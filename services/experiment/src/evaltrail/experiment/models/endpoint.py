@@ -18,12 +18,12 @@ from evaltrail.core.limits import MEGABYTE, RECORD_BYTES_MAX
 from evaltrail.experiment.models.dialects import dialect_of
 from evaltrail.experiment.models.prices import cost_of
 from evaltrail.experiment.models.redaction import Redaction
-from evaltrail.experiment.models.wire import Members
+from evaltrail.experiment.models.wire import Members, failed
 from evaltrail.experiment.rows.domain import check_row
 
 TIMEOUT_SECONDS_DEFAULT = 600
 _PASSING_STATUSES = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.CONFLICT, HTTPStatus.TOO_MANY_REQUESTS)
-_UNREADABLE = (msgspec.DecodeError, UnicodeError, RecursionError, Invalid)
+_UNREADABLE = (msgspec.DecodeError, UnicodeError, RecursionError, OverflowError, Invalid)
 
 
 class CallFailed(Exception):
@@ -39,10 +39,6 @@ class TryAgain(CallFailed):
         super().__init__(problem)
         self.status = status
         self.wait_seconds = wait
-
-
-def failed(problem: str) -> Row:
-    return Row(error=jsontext.encode(problem))
 
 
 def asked_wait_seconds(headers: Mapping[str, str]) -> float | None:
@@ -89,7 +85,9 @@ class Endpoint:
                 reply = await _read(response)
         except (aiohttp.ClientError, TimeoutError) as error:
             cause = self._redaction.quote(str(error)) or f"it took over {self._seconds_max} s"
-            raise TryAgain(f"no answer from {url}: {cause}") from None
+            is_slow = isinstance(error, TimeoutError) and not isinstance(error, aiohttp.ClientError)
+            status = HTTPStatus.REQUEST_TIMEOUT if is_slow else None
+            raise TryAgain(f"no answer from {url}: {cause}", status) from None
         end = start + time.perf_counter() - began
         if reply is None:
             return failed(f"the reply is over the limit of {RECORD_BYTES_MAX // MEGABYTE} MB")
@@ -107,8 +105,8 @@ class Endpoint:
             raise CannotGoOn(problem)
         if status in _PASSING_STATUSES or status >= HTTPStatus.INTERNAL_SERVER_ERROR:
             raise TryAgain(problem, status, asked_wait_seconds(response.headers))
-        # A 403 is a refused key from some providers, and one refused prompt from others.
-        if status == HTTPStatus.FORBIDDEN:
+        # These mostly mean a refused key or an unknown model, but can be about one question.
+        if status in (HTTPStatus.FORBIDDEN, HTTPStatus.NOT_FOUND):
             raise CallFailed(problem)
         return failed(problem)
 
@@ -121,6 +119,10 @@ class Endpoint:
             return failed(f"the reply is not {self._dialect.expects}: {said} ({cause})")
         for field in ("output", "context", "tool_calls"):
             setattr(row, field, self._redaction.clean(getattr(row, field)))
+        if self._redaction.is_in(row.trace_id):
+            row.ClearField("trace_id")
+        for name in list(filter(self._redaction.is_in, row.metrics)):
+            del row.metrics[name]
         if tokens:
             metrics, connection = row.metrics, self.opened.connection
             metrics["prompt_tokens"], metrics["completion_tokens"] = tokens.input, tokens.output

@@ -5,15 +5,25 @@ from urllib.parse import quote
 
 import msgspec
 
-from evaltrail.experiment.models.wire import Dialect, Members, Reply, Tokens, bearer, chat_row
+from evaltrail.experiment.models.wire import (
+    Count,
+    Dialect,
+    Members,
+    Reply,
+    Tokens,
+    bearer,
+    chat_row,
+)
 
 AZURE_API_VERSION = "2024-10-21"
 
-_Count = Annotated[float, msgspec.Meta(ge=0, le=1e12)]
+
+class _Part(msgspec.Struct):
+    text: str = ""
 
 
 class _Message(msgspec.Struct):
-    content: str | None = None
+    content: str | list[_Part] | None = None
     refusal: str | None = None
     tool_calls: list[msgspec.Raw] | None = None
 
@@ -24,13 +34,13 @@ class _Choice(msgspec.Struct):
 
 
 class _PromptDetails(msgspec.Struct):
-    cached_tokens: _Count | None = None
+    cached_tokens: Count | None = None
 
 
 class _Usage(msgspec.Struct):
-    prompt_tokens: _Count | None = None
-    completion_tokens: _Count | None = None
-    total_tokens: _Count | None = None
+    prompt_tokens: Count | None = None
+    completion_tokens: Count | None = None
+    total_tokens: Count | None = None
     prompt_tokens_details: _PromptDetails | None = None
 
 
@@ -40,7 +50,7 @@ class _Completion(msgspec.Struct):
     model: str | None = None
 
 
-_decode = msgspec.json.Decoder(_Completion).decode
+_decode = msgspec.json.Decoder(_Completion, strict=False).decode
 
 
 def _write(model: str, parameters: Members, chat: Members) -> Members:
@@ -60,8 +70,10 @@ def _tokens(usage: _Usage | None) -> Tokens | None:
 def _read(reply: bytes) -> Reply:
     completion = _decode(reply)
     message, reason = completion.choices[0].message, completion.choices[0].finish_reason
-    cut_off_by = reason if reason in ("length", "content_filter") else None
-    row = chat_row(message.content or message.refusal, message.tool_calls, cut_off_by)
+    cut_off_by = reason if reason in ("length", "content_filter", "error") else None
+    content = message.content
+    text = "".join(part.text for part in content) if isinstance(content, list) else content
+    row = chat_row(text or message.refusal, message.tool_calls, cut_off_by)
     return Reply(row, _tokens(completion.usage), completion.model)
 
 

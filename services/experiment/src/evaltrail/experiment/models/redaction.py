@@ -3,6 +3,7 @@
 import contextlib
 import re
 from collections.abc import Iterable
+from urllib.parse import quote
 
 from evaltrail.api.v1.connection_pb2 import ConnectionSecrets
 from evaltrail.core import jsontext
@@ -15,6 +16,7 @@ _SECRET_HEADER = re.compile(r"auth|cookie|key|password|secret|token", re.IGNOREC
 
 def _words(values: Iterable[str]) -> list[str]:
     words = {word for value in values for word in value.split()} - {"Bearer"}
+    words |= {spelling for w in words for spelling in (quote(w, safe=""), jsontext.encode(w)[1:-1])}
     return sorted((w for w in words if len(w) >= _SECRET_CHARACTERS_MIN), key=len, reverse=True)
 
 
@@ -42,6 +44,9 @@ class Redaction:
             jsontext.check("the reply", text)
             text = jsontext.with_strings(text, lambda each: _without(self._all, each))
         return _without(self._all, text).strip()[:_QUOTED_CHARACTERS_MAX]
+
+    def is_in(self, text: str) -> bool:
+        return any(word in text for word in self._unmistakable)
 
     def clean(self, json: str) -> str:
         """For an output. An agent may repeat the headers that it got."""

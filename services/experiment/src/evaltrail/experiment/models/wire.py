@@ -1,13 +1,18 @@
 """What every provider's wire format is translated from and to."""
 
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
+
+import msgspec
 
 from evaltrail.api.v1.experiment_pb2 import Row
 from evaltrail.core import jsontext
 
 # The members of a request's JSON.
 Members = Mapping[str, Any]
+Count = Annotated[float, msgspec.Meta(ge=0, le=1e12)]
+# After one of these, whatever text there is is no answer.
+_UNUSABLE = ("error", "pause_turn", "schema_enforcement_failed")
 
 
 class Tokens(NamedTuple):
@@ -39,9 +44,15 @@ def bearer(api_key: str) -> dict[str, str]:
     return {"authorization": f"Bearer {api_key}"} if api_key else {}
 
 
+def failed(problem: str) -> Row:
+    return Row(error=jsontext.encode(problem))
+
+
 def chat_row(text: str | None, tool_calls: list[Any] | None, cut_off_by: str | None) -> Row:
+    if cut_off_by in _UNUSABLE:
+        return failed(f'the model stopped for "{cut_off_by}"')
     if tool_calls:
         return Row(output=jsontext.encode({"content": text or None, "tool_calls": tool_calls}))
     if not text and cut_off_by:
-        return Row(error=jsontext.encode(f'the model gave no text, and stopped for "{cut_off_by}"'))
+        return failed(f'the model gave no text, and stopped for "{cut_off_by}"')
     return Row(output=jsontext.encode(text or ""))

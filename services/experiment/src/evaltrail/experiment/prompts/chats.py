@@ -25,12 +25,16 @@ def is_messages(value: str | msgspec.Raw) -> bool:
         return False
 
 
+def has_user_turn(messages: str) -> bool:
+    return any(message.role == "user" for message in _decode_roles(messages))
+
+
 def chat_in(input_: str) -> dict[str, Any] | None:
-    """Its `messages` and any `tools`, if the input is a message array or an object of those two."""
+    """Its `messages` and its tools, if the input is a message array or an object of only those."""
     members = {"messages": msgspec.Raw(input_)}
     if not input_.lstrip().startswith("["):
         members = jsontext.members(input_)
-    is_chat = {"messages"} <= members.keys() <= {"messages", "tools"}
+    is_chat = {"messages"} <= members.keys() <= {"messages", "tools", "tool_choice"}
     return members if is_chat and is_messages(members["messages"]) else None
 
 
@@ -61,6 +65,7 @@ def variables_of(template: str, messages: str) -> list[str]:
 def rendered(template: str, messages: str, values: templates.Values) -> list[Any]:
     if template:
         return [user_says(templates.render(template, values))]
+    templates.check_rendered_size(messages, values)
     return split_messages(
         jsontext.with_strings(messages, lambda text: templates.render(text, values))
     )

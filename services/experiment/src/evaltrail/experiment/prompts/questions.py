@@ -56,6 +56,7 @@ class Questions:
         messages = chats.rendered(self._template, self._messages, values_of(row))
         if own and self.is_preamble:
             return {**own, "messages": [*messages, *chats.split_messages(own["messages"])]}
-        if not self.variables:  # An item of plain text among chats.
+        # Else the model would never see this item's input.
+        if self.is_preamble and not (self.variables and chats.has_user_turn(self._messages)):
             messages.append(chats.user_says(jsontext.plain(row.input)))
         return {"messages": messages}

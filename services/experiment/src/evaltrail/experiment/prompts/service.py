@@ -78,7 +78,8 @@ async def pinned_prompt(store: Store, project_id: str, asked: api.Prompt) -> api
     query = api.ListPromptsRequest(
         name=asked.name, label=asked.label, version=asked.version, limit=1
     )
-    for saved in (await _list(store, project_id, query)).prompts:
+    if found := (await _list(store, project_id, query)).prompts:
+        saved = found[0]
         return api.Prompt(
             template=saved.template,
             messages=saved.messages,

@@ -1,7 +1,7 @@
 """A run's slices and states. No I/O."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -35,6 +35,10 @@ def has_ended(status: int) -> bool:
     return status not in (api.RUN_STATUS_PENDING, api.RUN_STATUS_RUNNING)
 
 
+def has_every_row(run: api.Run) -> bool:
+    return run.progress.generated + run.progress.failed == run.progress.total
+
+
 class SliceState(NamedTuple):
     attempt: int = 0
     earlier_attempts: int = 0
@@ -57,8 +61,10 @@ class RunState:
     slice_count: int
     status: api.RunStatus.ValueType
     slices: Mapping[int, SliceState]
-    # While it is only being rescored: how it had ended.
+    # While it is only being rescored: how the making of its rows ended.
     before: Ending | None = None
+    # And the scores that it is for.
+    rescoring: Sequence[str] = ()
 
     def __getitem__(self, index: int) -> SliceState:
         return self.slices.get(index, SliceState())
@@ -82,6 +88,11 @@ def require_current(run: RunState, attempt: Attempt) -> None:
         raise Conflict("a later attempt has taken this slice", reason=STALE_ATTEMPT)
 
 
+def is_late(run: RunState, attempt: Attempt) -> bool:
+    """Whether the run ended under this attempt."""
+    return has_ended(run.status) and run[attempt.slice.index].attempt == attempt.number
+
+
 def failure(error: str) -> Ending:
     return Ending(api.RUN_STATUS_FAILED, error=error.replace("\0", ""))
 
@@ -93,11 +104,11 @@ def budget(run: api.Run, state: RunState) -> float | None:
 
 def ending(state: RunState, run: api.Run, *, is_out_of_money: bool) -> Ending:
     """Once no slice has more that it may do."""
-    progress = run.progress
-    is_whole = progress.generated + progress.failed == progress.total
+    progress, is_whole = run.progress, has_every_row(run)
     if state.before and not is_whole:
         return state.before  # Rescoring makes no rows, so why some are missing has not changed.
-    if is_whole and progress.evaluated == progress.generated and not is_out_of_money:
+    is_scored = state.before or progress.evaluated == progress.generated
+    if is_whole and is_scored and not is_out_of_money:
         return Ending(api.RUN_STATUS_COMPLETED)
     is_settled = run.HasField("stop_early") and not is_out_of_money
     cause = api.STOP_CAUSE_VERDICT if is_settled else api.STOP_CAUSE_COST

@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from evaltrail.api.v1 import run_pb2 as api
 from evaltrail.api.v1.connection_pb2 import PROVIDER_AGENT, Connection
 from evaltrail.api.v1.evaluator_pb2 import Evaluator
@@ -86,11 +88,22 @@ class Planner:
         return Plan(run, pinned.dataset_name, connections)
 
     async def add_evaluators(
-        self, call: Call, run: api.Run, request: api.StartRunRequest | api.RescoreRunRequest
+        self,
+        call: Call,
+        run: api.Run,
+        request: api.StartRunRequest | api.RescoreRunRequest,
+        base_id: str = "",
     ) -> list[str]:
-        """They replace those of the same names, which are returned."""
+        """They replace those of the same names, which are returned.
+
+        A pairwise judge gets this base, unless other scores are tied to the one that the run has.
+        """
         added = await self._evaluators.pinned(
             call, run.project_id, request.evaluator_ids, request.evaluators
+        )
+        names = [each.name for each in added]
+        is_tied = run.HasField("stop_early") or any(
+            is_pairwise(each) for each in run.evaluators if each.name not in names
         )
         evaluators = {each.name: each for each in (*run.evaluators, *added)}
         kept = api.Run(evaluators=evaluators.values())
@@ -98,8 +111,11 @@ class Planner:
         run.MergeFrom(kept)
         check_size("the run with its prompt and evaluators", run.ByteSize())
         if any(map(is_pairwise, added)):
+            if base_id and not is_tied:
+                run.base_experiment_id = base_id
             await self._choose_base(run, "a pairwise judge")
-        return [each.name for each in added]
+            await check_base(self._store, call, run.base_experiment_id, run.project_id)
+        return names
 
     async def connections(
         self, call: Call, run: api.Run, models: Sequence[api.Run | Evaluator]
@@ -115,7 +131,7 @@ class Planner:
         found = await self._store.fetch(
             SQL["find_whole_run"],
             run.dataset_id,
-            run.id,
+            run.number or None,
             api.RUN_STATUS_COMPLETED,
             item_count_of(run),
         )
@@ -138,7 +154,7 @@ class Planner:
             return
         async with self._store.snapshot() as db:
             base = await self._measurements.read(db, run.base_experiment_id)
-        if name not in base.scores or name in facts.changed_since(base.facts):
+        if np.isnan(base.scores.get(name, np.nan)).all() or name in facts.changed_since(base.facts):
             raise Invalid(
                 f'"stopEarly" compares "{name}" with the base {run.base_experiment_id}, which'
                 " lacks that score or made it another way; rescore the base first",

@@ -19,7 +19,7 @@ from evaltrail.experiment.models.prices import cost_of
 from evaltrail.experiment.models.wire import Tokens
 from evaltrail.experiment.prompts import chats
 from evaltrail.experiment.prompts.questions import Questions, values_of
-from evaltrail.experiment.prompts.templates import braced
+from evaltrail.experiment.prompts.templates import braced, near_variables
 from evaltrail.experiment.runs.items import item_count_of, list_items, row_for
 from evaltrail.experiment.runs.planning import Plan, models_of, unpriced
 
@@ -42,7 +42,7 @@ class Survey:
         self._questions = Questions(plan.run, provider)
         self._judges = list(filter(is_judge, plan.run.evaluators))
         self._comparers = sum(map(is_comparer, plan.run.evaluators))
-        self._items = self._chats = self._with_expected = self._answer_bytes = 0
+        self._items = self._chats = self._near_chats = self._with_expected = self._answer_bytes = 0
         self._filled = Counter[str]()
         self._offered: list[str] = []
         self._first: tuple[str, bytes] | None = None
@@ -56,6 +56,7 @@ class Survey:
         self._items += 1
         self._with_expected += has_expected
         self._chats += self._questions.is_preamble and bool(chats.chat_in(row.input))
+        self._near_chats += "messages" in values and not chats.chat_in(row.input)
         self._filled.update(name for name in self._questions.variables if name in values)
         self._offered = self._offered or list(values)[:_NAMED_MAX]
         self._first = self._first or (row.input, question)
@@ -122,6 +123,15 @@ class Survey:
         if self._comparers and 0 < self._with_expected < self._items:
             lacking = counted(self._items - self._with_expected, "item")
             yield f"comparisons are skipped for {lacking} without an expected output"
+        if self._near_chats and not (self._questions.has_prompt or self._is_agent):
+            yield (
+                f'the "messages" of {counted(self._near_chats, "item")} are sent as JSON text,'
+                ' since a chat has no other keys than "tools" and "tool_choice"'
+            )
+        for text in near_variables(self._run.prompt.template + self._run.prompt.messages)[
+            :_NAMED_MAX
+        ]:
+            yield f"{text} is not a variable, and stays as written"
         for judge in self._judges:
             if names := placeholders(judge):
                 yield f'the judge "{judge.name}" gets no value for {braced(names[:_NAMED_MAX])}'

@@ -35,8 +35,16 @@ async def apply(db: Db, change: Change) -> None:
             if isinstance(event, events.RunRescored):
                 rescored, skipped = change.details, event.skipped_comparisons
                 awaiting = SQL["await_scores"]
+            base_id = api.Run.FromString(change.details).base_experiment_id or None
             await db.execute(
-                SQL["reopen_run"], id_, api.RUN_STATUS_PENDING, max_cost, rescored, skipped
+                SQL["reopen_run"],
+                id_,
+                api.RUN_STATUS_PENDING,
+                max_cost,
+                rescored,
+                skipped,
+                base_id,
+                list(event.scores),
             )
             await db.execute(awaiting, id_, event.slice_count, list(event.scores))
         case _:

@@ -4,7 +4,7 @@ SELECT coalesce(max(number), 0) + 1 FROM runs WHERE dataset_id = $1;
 -- name: read_runs
 SELECT id, project_id, name, number, runs.dataset_id, dataset_version, connection_id, item_count,
        runs.details, created_at, base_experiment_id, schedule_id,
-       status, status_before, error, ended_at, stop_cause, skipped_comparisons, cost, reused_outputs,
+       status, rescoring, made_cause, error, ended_at, stop_cause, skipped_comparisons, cost, reused_outputs,
        max_cost, rescored, coalesce(row_count, 0) AS row_count, coalesce(error_count, 0) AS error_count,
        pending.unscored, pending.to_redo
   FROM runs
@@ -29,7 +29,7 @@ SELECT id, created_at
  LIMIT $7;
 
 -- name: read_run_state
-SELECT slice_count, status, status_before, stop_cause, error,
+SELECT slice_count, status, rescoring, made_status, made_cause, made_error,
        ARRAY(SELECT ARRAY[index, attempt, earlier_attempts, batch, finished::integer]
                FROM slices WHERE run_id = $1)
   FROM runs LEFT JOIN run_states ON run_id = id
@@ -43,12 +43,12 @@ SELECT id, project_id, slice_count, deleted_at,
  ORDER BY created_at;
 
 -- name: find_whole_run
--- The dataset's newest run, other than $2, with the status $3, no early stop and few errors. One with
+-- The dataset's newest run before the number $2, with the status $3, no early stop and few errors. One with
 -- under half of $4 items was a trial, and comes last.
 SELECT id
   FROM runs JOIN experiments USING (id) JOIN run_states ON run_id = id JOIN tallies ON experiment_id = id
- WHERE runs.dataset_id = $1 AND id <> $2 AND deleted_at IS NULL AND status = $3 AND stop_cause = 0
-   AND error_count * 10 <= row_count
+ WHERE runs.dataset_id = $1 AND ($2::integer IS NULL OR number < $2) AND deleted_at IS NULL
+   AND status = $3 AND stop_cause = 0 AND error_count * 10 <= row_count
  ORDER BY item_count * 2 < $4, number DESC LIMIT 1;
 
 -- name: list_earlier_runs
@@ -72,6 +72,10 @@ SELECT id, input, output, expected, error, scores, metrics, metadata, tags, trac
  WHERE run_id = $1 AND slice = $2 AND pending.position > $3
  ORDER BY pending.position LIMIT $4;
 
+-- name: pick_row_ids
+SELECT position, id, dataset_item_id, input_key
+  FROM rows WHERE experiment_id = $1 AND position = ANY ($2::bigint[]) ORDER BY position;
+
 -- name: read_pending_scores
 SELECT name, array_agg(position) FROM pending_rows, unnest(names) AS name WHERE run_id = $1 GROUP BY name;
 
@@ -81,7 +85,7 @@ INSERT INTO run_states (run_id, status) VALUES ($1, $2) ON CONFLICT (run_id) DO 
 -- name: end_run
 INSERT INTO run_states (run_id, status, error, stop_cause, ended_at) VALUES ($1, $2, $3, $4, $5)
     ON CONFLICT (run_id)
-    DO UPDATE SET status = $2, error = $3, stop_cause = $4, ended_at = $5, status_before = NULL;
+    DO UPDATE SET status = $2, error = $3, stop_cause = $4, ended_at = $5;
 
 -- name: reopen_run
 -- With $4 it is only rescored. A new attempt number shuts out any worker that is still at it.
@@ -90,7 +94,10 @@ WITH slice AS (
 )
 UPDATE run_states
    SET status = $2, ended_at = NULL, max_cost = coalesce($3, max_cost), rescored = coalesce($4, rescored),
-       status_before = CASE WHEN $4::bytea IS NOT NULL THEN status END,
+       rescored_base = coalesce($6, rescored_base), rescoring = CASE WHEN $4::bytea IS NOT NULL THEN $7::text[] END,
+       made_status = CASE WHEN rescoring IS NOT NULL THEN made_status ELSE status END,
+       made_cause = CASE WHEN rescoring IS NOT NULL THEN made_cause ELSE stop_cause END,
+       made_error = CASE WHEN rescoring IS NOT NULL THEN made_error ELSE error END,
        skipped_comparisons = coalesce($5, skipped_comparisons)
  WHERE run_id = $1;
 

@@ -42,20 +42,22 @@ def run_of(row: Record) -> api.Run:
             skipped_comparisons=row["skipped_comparisons"],
         )
     )
+    cause = row["made_cause"] if row["rescoring"] and row["row_count"] < total else None
+    if cause := cause or (row["ended_at"] and row["stop_cause"]):
+        state.stop_cause, state.stop_reason = cause, _stop_reason(run, cause, state.progress)
     if row["ended_at"]:
         state.MergeFrom(api.Run(ended_at=timestamp(row["ended_at"]), error=row["error"]))
-        if row["stop_cause"]:
-            state.stop_cause = row["stop_cause"]
-            state.stop_reason = _stop_reason(run, state.stop_cause, state.progress)
     elif run.status == api.RUN_STATUS_RUNNING:
-        has_outputs = row["status_before"] or (row["row_count"] == total and not row["to_redo"])
+        has_outputs = row["rescoring"] or (row["row_count"] == total and not row["to_redo"])
         state.phase = api.RUN_PHASE_EVALUATING if has_outputs else api.RUN_PHASE_GENERATING
     run.MergeFrom(state)
     return run
 
 
 def _stop_reason(run: api.Run, cause: int, progress: api.RunProgress) -> str:
-    done = f"stopped after {progress.evaluated + progress.failed:,} of {progress.total:,} rows"
+    made = progress.generated + progress.failed
+    rows = made if made < progress.total else progress.evaluated + progress.failed
+    done = f"stopped after {rows:,} of {progress.total:,} rows"
     if cause == api.STOP_CAUSE_COST:
         return f"{done}, since another could have gone over its maxCost of ${run.max_cost:g}"
     return f'{done}, since the verdict on "{run.stop_early.score}" was settled'
@@ -72,12 +74,13 @@ async def read_run(db: Db, run_id: str) -> api.Run:
 
 
 async def read_state(db: Db, run_id: str) -> RunState:
-    ((slice_count, status, before, cause, error, slices),) = await db.fetch(
+    ((slice_count, status, rescoring, *made, slices),) = await db.fetch(
         SQL["read_run_state"], run_id
     )
     return RunState(
         slice_count,
         status or api.RUN_STATUS_PENDING,
         {index: SliceState(*rest) for index, *rest in slices},
-        Ending(before, cause, error) if before else None,
+        Ending(*made) if rescoring else None,
+        rescoring or (),
     )

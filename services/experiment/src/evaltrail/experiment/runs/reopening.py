@@ -10,6 +10,7 @@ from evaltrail.core.store.commands import Turn, entry
 from evaltrail.core.store.store import Store
 from evaltrail.events.v1 import experiment_pb2 as events
 from evaltrail.experiment.catalog.lookup import find_run
+from evaltrail.experiment.catalog.service import read_experiment
 from evaltrail.experiment.evaluators.domain import is_comparer, is_judge
 from evaltrail.experiment.evaluators.service import check_evaluator_count
 from evaltrail.experiment.runs import domain
@@ -58,7 +59,15 @@ class Reopening:
             domain.require_ended(state)
             if not run.progress.generated:
                 raise Conflict("the run has no outputs to score", reason="NO_OUTPUTS")
-            names = await self._planner.add_evaluators(call, run, request)
+            base_id = (
+                request.base_experiment_id
+                or (await read_experiment(turn.db, run.id)).base_experiment_id
+            )
+            names = await self._planner.add_evaluators(call, run, request, base_id)
+            if request.base_experiment_id not in ("", run.base_experiment_id) or base_id == run.id:
+                raise Invalid(
+                    "only a run's first pairwise judge can choose another run as its base"
+                )
             check_evaluator_count(len(run.evaluators))
             added = [each for each in run.evaluators if each.name in names]
             await self._check_calls(call, run, [j for j in added if is_judge(j)], max_cost)
@@ -94,7 +103,7 @@ class Reopening:
         limit = max_cost or run.max_cost
         if not (models and limit):
             return
-        for why in unpriced(models, connections):
+        if why := "; ".join(unpriced(models, connections)):
             raise cannot_keep_max_cost(why)
         if limit <= run.cost or (run.stop_cause == api.STOP_CAUSE_COST and limit <= run.max_cost):
             raise Conflict(

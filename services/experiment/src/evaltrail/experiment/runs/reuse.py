@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from evaltrail.api.v1.experiment_pb2 import Row
 from evaltrail.api.v1.run_pb2 import Run
 from evaltrail.core import jsontext
+from evaltrail.core.errors import TooLarge
 from evaltrail.core.store.sql import Db
 from evaltrail.experiment.prompts.questions import Questions
 from evaltrail.experiment.rows.domain import output_of
@@ -48,8 +49,12 @@ class Reuse:
             for old in map(
                 own_row_of, await self._db.fetch(SQL["find_rows"], source_id, list(wanting))
             ):
-                if old.output and questions.content(old) == self._questions.content(
-                    wanting[old.id]
-                ):
+                if old.output and self._is_same(questions, old, wanting[old.id]):
                     old.reused_from = old.reused_from or source_id
                     wanting.pop(old.id).MergeFrom(output_of(old))
+
+    def _is_same(self, questions: Questions, old: Row, new: Row) -> bool:
+        try:
+            return questions.content(old) == self._questions.content(new)
+        except TooLarge:
+            return False

@@ -89,7 +89,8 @@ class RunService:
             return repeated
         plan = await self._planner.plan(call, request)
         run, details = plan.run, _details(plan.run, request.repo_info)
-        for problem in (await survey(self._peers, call, plan, is_whole=False)).problems():
+        surveyed = await survey(self._peers, call, plan, is_whole=False)
+        if problem := next(surveyed.problems(), None):
             raise problem
         new, item_count = Listed(new_id("exp"), run.project_id, SOURCE_RUN), item_count_of(run)
 

@@ -1,15 +1,13 @@
 """The RPC that tells a worker what a slice still needs."""
 
+import contextlib
 from collections.abc import Iterator, Sequence
 from itertools import islice
-
-import numpy as np
 
 from evaltrail.api.v1 import work_pb2 as api
 from evaltrail.api.v1.experiment_pb2 import Row
 from evaltrail.api.v1.run_pb2 import Run
-from evaltrail.core import jsontext
-from evaltrail.core.errors import Conflict
+from evaltrail.core.errors import Conflict, NotFound
 from evaltrail.core.rpc.calls import Call
 from evaltrail.core.rpc.peers import Peers
 from evaltrail.core.scanning import PAGE_BYTES_MAX, budgeted
@@ -19,14 +17,13 @@ from evaltrail.experiment.catalog.lookup import find_experiment, find_run
 from evaltrail.experiment.evaluators.domain import is_pairwise
 from evaltrail.experiment.rows.table import own_row_of
 from evaltrail.experiment.runs import domain
+from evaltrail.experiment.runs.base_outputs import add_base_outputs
 from evaltrail.experiment.runs.items import item_count_of, list_items, row_for
 from evaltrail.experiment.runs.reading import read_run, read_state
 from evaltrail.experiment.runs.reuse import Reuse
 from evaltrail.experiment.runs.settling import is_settled
 from evaltrail.experiment.sql import SQL
 from evaltrail.experiment.summary.reading import MeasurementReader
-
-PAGE_TASKS = 500
 
 
 def _within_budget(rows: Iterator[Row]) -> Iterator[Row]:
@@ -48,7 +45,7 @@ class TaskService:
         async with self._store.reading() as db:
             run, state = await read_run(db, id_), await read_state(db, id_)
             if not cursor.is_among_items:
-                await _add_pending(db, run, index, cursor.position, response)
+                await _add_pending(db, run, state, index, cursor.position, response)
         if not response.tasks and await self._lacks_rows(run, state, cursor):
             items = domain.share(item_count_of(run), index, state.slice_count)
             start = cursor if cursor.is_among_items else api.TaskCursor(is_among_items=True)
@@ -57,12 +54,11 @@ class TaskService:
             async with self._store.reading() as db:
                 reuse = await Reuse.among_earlier_runs(db, run)
                 await reuse.fill([task.row for task in response.tasks if not task.row.output])
-        if any(map(is_pairwise, run.evaluators)):
-            await self._add_base_outputs(call, run, response.tasks)
+        await self._add_base_outputs(call, run, response.tasks)
         return response
 
     async def _lacks_rows(self, run: Run, state: domain.RunState, cursor: api.TaskCursor) -> bool:
-        if state.before or run.progress.generated + run.progress.failed == run.progress.total:
+        if state.before or domain.has_every_row(run):
             return False
         return cursor.is_among_items or not await is_settled(self._store, self._measurements, run)
 
@@ -75,7 +71,7 @@ class TaskService:
         response: api.ListTasksResponse,
         attempt: int,
     ) -> None:
-        limit = min(len(items) - at.items_done, max(1, PAGE_TASKS // run.repetitions))
+        limit = min(len(items) - at.items_done, max(1, _page_size(run) // run.repetitions))
         skip = 0 if at.items_cursor else items.start
         page = await list_items(self._peers, call, run, limit, at.items_cursor, skip)
         every = (row_for(item, n + 1) for item in page.items for n in range(run.repetitions))
@@ -100,27 +96,34 @@ class TaskService:
                 response.tasks.add(row=row, scores=names)
 
     async def _add_base_outputs(self, call: Call, run: Run, tasks: Sequence[api.Task]) -> None:
-        base_id = (await find_experiment(self._store, call, run.base_experiment_id)).id
-        keys = [jsontext.value_key(task.row.input) for task in tasks]
-        async with self._store.snapshot() as db:
-            base = await self._measurements.read(db, base_id)
-            matching = np.flatnonzero(np.isin(base.input_keys, keys) & ~base.failed)
-            found_keys, firsts = np.unique(base.input_keys[matching], return_index=True)
-            found = await db.fetch(SQL["pick_rows"], base_id, (matching[firsts] + 1).tolist(), 0)
-        outputs = dict(zip(found_keys.tolist(), (row["output"] for row in found), strict=True))
-        for task, key in zip(tasks, keys, strict=True):
-            task.base_output = outputs.get(key, "")
+        pairwise = {each.name for each in run.evaluators if is_pairwise(each)}
+        if wanting := [task for task in tasks if pairwise.intersection(task.scores)]:
+            with contextlib.suppress(NotFound):  # Without their base, those judges skip.
+                base = await find_experiment(self._store, call, run.base_experiment_id)
+                async with self._store.snapshot() as db:
+                    await add_base_outputs(db, await self._measurements.read(db, base.id), wanting)
+
+
+def _page_size(run: Run) -> int:
+    """Outputs from other runs are added after a page is cut, so such pages are kept short."""
+    return 50 if run.reuse_outputs or any(map(is_pairwise, run.evaluators)) else 500
 
 
 async def _add_pending(
-    db: Db, run: Run, index: int, after: int, response: api.ListTasksResponse
+    db: Db,
+    run: Run,
+    state: domain.RunState,
+    index: int,
+    after: int,
+    response: api.ListTasksResponse,
 ) -> None:
     query = budgeted(SQL["list_pending_rows"])
-    for record in await db.fetch(query, run.id, index, after, PAGE_TASKS):
+    for record in await db.fetch(query, run.id, index, after, _page_size(run)):
         row = own_row_of(record)
         row.expected = record["expected"]  # A reviewer may have corrected it.
         if not row.output:
             row.ClearField("metrics")  # Those of a failed call.
         scores = record["names"] or [each.name for each in run.evaluators]
-        response.tasks.add(row=row, scores=scores, exists=True)
+        now = [name for name in scores if name in (state.rescoring or scores)]
+        response.tasks.add(row=row, scores=now, deferred=set(scores) - set(now), exists=True)
         response.cursor.position = record["position"]

@@ -3,7 +3,7 @@
 from evaltrail.api.v1 import work_pb2 as api
 from evaltrail.api.v1.common_pb2 import Strings
 from evaltrail.api.v1.connection_pb2 import Connection
-from evaltrail.api.v1.run_pb2 import Run
+from evaltrail.api.v1.run_pb2 import STOP_CAUSE_VERDICT, Run
 from evaltrail.core import jsontext
 from evaltrail.core.errors import Conflict
 from evaltrail.core.log.content import Records
@@ -88,27 +88,31 @@ class WorkService:
     async def record_results(
         self, call: Call, request: api.RecordResultsRequest
     ) -> api.RecordResultsResponse:
-        listed, run = await find_run(self._store, call, request.attempt.slice.run_id), Run()
+        listed = await find_run(self._store, call, request.attempt.slice.run_id)
+        async with self._store.reading() as db:
+            run = await read_run(db, listed.id)
+            response = api.RecordResultsResponse(connections=await self._connections(db, run))
 
         async def record(turn: Turn) -> api.RecordResultsResponse:
             state = await read_state(turn.db, listed.id)
-            domain.require_current(state, request.attempt)
-            run.CopyFrom(await read_run(turn.db, listed.id))
             is_new = request.batch > state[request.attempt.slice.index].batch
+            if is_new and request.cost and domain.is_late(state, request.attempt):
+                del request.results[:]  # An ended run's rows stay as they are, but money was spent.
+            else:
+                domain.require_current(state, request.attempt)
             if is_new and (request.results or request.cost):
                 awaited = {result.row.id: result.awaited for result in request.results}
+                names = {id_: Strings(values=each) for id_, each in awaited.items() if each}
                 await turn.record(
                     entry(call, _recorded(run, request), listed.target),
-                    details=events.AwaitedScores(
-                        names={
-                            id_: Strings(values=names) for id_, names in awaited.items() if names
-                        }
-                    ),
+                    details=events.AwaitedScores(names=names),
                     records=Records(result.row.SerializeToString() for result in request.results),
                 )
-            return api.RecordResultsResponse(connections=await self._connections(turn.db, run))
+            return response
 
-        response = await self._store.execute(call, listed.entity, record)
+        await self._store.execute(call, listed.entity, record)
+        if domain.has_ended(run.status):
+            raise Conflict("the run has ended", reason=domain.SLICE_ENDED)
         rows = run.progress.generated + run.progress.failed
         if is_time_to_look(rows, rows + len(request.results)):
             response.is_settled = await is_settled(self._store, self._measurements, run)
@@ -135,7 +139,10 @@ class WorkService:
                 ending = domain.failure(f"no item succeeded; the first said: {said}")
             else:
                 ending = domain.ending(state, run, is_out_of_money=request.is_out_of_money)
-            await record_ending(turn, call, listed, ending)
+            # Rows that a retry has redone can unsettle a verdict. Then the slice is offered again.
+            is_verdict = ending.stop_cause == STOP_CAUSE_VERDICT and not state.before
+            if not is_verdict or await is_settled(self._store, self._measurements, run):
+                await record_ending(turn, call, listed, ending)
             return api.FinishSliceResponse()
 
         return await self._store.execute(call, listed.entity, finish)

@@ -11,7 +11,7 @@ from bisect import bisect_left
 import numpy as np
 from scipy import special
 
-from evaltrail.experiment.summary.statistics import ALPHA, PairedTest, Values
+from evaltrail.experiment.summary.statistics import ALPHA, Interval, Values
 
 _STAKES = np.array([sign * share for share in (0.1, 0.3, 0.5, 0.7, 0.9) for sign in (1, -1)])
 _ENOUGH = -math.log(ALPHA)
@@ -32,8 +32,10 @@ def settled_after(changes: Values) -> int | None:
     return int(reached[0]) + 1 if len(reached) else None
 
 
-def stopped_test(changes: Values) -> PairedTest:
-    """On the changes up to the verdict, since those under way then took no part in it."""
+def stopped_test(changes: Values) -> tuple[float, Interval]:
+    """The p-value and the interval. Changes that came after the verdict took no part in it."""
+    if not len(changes):
+        return 1, (-1, 1)
     changes = changes[: settled_after(changes)]
     mean = float(changes.mean())
 
@@ -43,9 +45,4 @@ def stopped_test(changes: Values) -> PairedTest:
         found = bisect_left(tried, True, key=lambda m: _log_wealth(changes, m)[-1] >= _ENOUGH)
         return float(tried[max(found - 1, 0)])
 
-    return PairedTest(
-        *(mean, int((changes > 0).sum()), int((changes < 0).sum())),
-        p_value=min(1, math.exp(-_log_wealth(changes).max())),
-        interval=(bound(-1), bound(1)),
-        detectable=None,
-    )
+    return min(1, math.exp(-_log_wealth(changes).max())), (bound(-1), bound(1))

@@ -3,8 +3,9 @@
 from collections.abc import Mapping, Set
 from typing import NamedTuple
 
-from evaltrail.api.v1.run_pb2 import STOP_CAUSE_VERDICT, Run
+from evaltrail.api.v1.run_pb2 import Run
 from evaltrail.experiment.evaluators.domain import is_pairwise, method_of
+from evaltrail.experiment.runs.domain import has_every_row
 
 
 class Facts(NamedTuple):
@@ -18,8 +19,8 @@ class Facts(NamedTuple):
     preferences: Set[str] = frozenset()
     repetitions: int = 1
     stop_reason: str | None = None
-    # The score whose verdict stopped it.
-    settled_score: str | None = None
+    # The score that its stopping test watches, unless it has gone to its end.
+    watched_score: str | None = None
 
     def changed_since(self, base: "Facts") -> set[str]:
         return {name for name, own in self.methods.items() if base.methods.get(name, own) != own}
@@ -35,5 +36,5 @@ def facts_of(run: Run) -> Facts:
         preferences,
         run.repetitions,
         run.stop_reason or None,
-        run.stop_early.score if run.stop_cause == STOP_CAUSE_VERDICT else None,
+        None if has_every_row(run) else run.stop_early.score or None,
     )

@@ -74,10 +74,16 @@ async def _read(db: Db, experiment_id: str, state: tuple[Any, ...]) -> Measureme
     _derive_duration(metrics)
     facts = Facts()
     if run_state and run_state[-1]:
-        facts = facts_of(await read_run(db, experiment_id))
+        run = await read_run(db, experiment_id)
+        facts = facts_of(run)
+        for name in facts.methods:  # One that no row has is still to be shown.
+            _column(scores, name, count)
         # A score that is about to be made anew may have come from another evaluator.
         for name, positions in await db.fetch(SQL["read_pending_scores"], experiment_id):
-            _column(scores, name, count)[np.array(positions) - 1] = np.nan
+            places = np.array(positions) - 1
+            _column(scores, name, count)[places] = np.nan
+            if run.HasField("ended_at"):  # It was never made, which is not the same as skipped.
+                failed_scores.setdefault(name, np.zeros(count, np.bool_))[places] = True
     return Measurements(
         input_keys=keys["input"].astype(np.int64),
         expected_keys=keys["expected"].astype(np.int64),

@@ -29,16 +29,25 @@ def summarise(
     new: Measurements, base: Measurements | None, lower_is_better: Container[str]
 ) -> api.Summary:
     summary = measure_all(new, base, lower_is_better)
-    others = list(summary.scores)
-    if base is not None and base.experiment_id == new.facts.base_id:
-        for settled in [each for each in others if each.name == new.facts.settled_score]:
-            if len(changes := changes_in_order(base, new, settled.name)):
-                _report(settled, betting.stopped_test(changes))
-                judge([settled])
-                others.remove(settled)
-    judge(others)
+    watched = _apply_stopping_test(summary, new, base) if base is not None else None
+    judge(score for score in summary.scores if score.name != watched)
     judge(summary.metrics)
     return summary
+
+
+def _apply_stopping_test(summary: api.Summary, new: Measurements, base: Measurements) -> str | None:
+    """Between a run that stopped early and its base, whichever comes first. Returns the score."""
+    for run, other, sign in ((new, base, 1), (base, new, -1)):
+        name = run.facts.watched_score
+        score = next((each for each in summary.scores if each.name == name and each.pairs), None)
+        if score and run.facts.base_id == other.experiment_id:
+            changes = sign * changes_in_order(other, run, score.name)
+            score.p_value, interval = betting.stopped_test(changes)
+            score.diff_interval[:] = interval
+            score.ClearField("detectable_diff")
+            judge([score])
+            return name
+    return None
 
 
 def measure_all(
@@ -115,11 +124,9 @@ def _compare(measure: api.Measure, base: Values | None, new: Values, pairing: Pa
     paired = on_both_sides & ~pairing.changed_for(measure.name)
     measure.pairs = int(paired.sum())
     measure.changed_cases = int(on_both_sides.sum()) - measure.pairs
-    if measure.pairs:
-        _report(measure, statistics.paired_test(before[paired], after[paired]))
-
-
-def _report(measure: api.Measure, test: statistics.PairedTest) -> None:
+    if not measure.pairs:
+        return
+    test = statistics.paired_test(before[paired], after[paired])
     moves = (test.falls, test.rises) if measure.lower_is_better else (test.rises, test.falls)
     measure.improvements, measure.regressions = moves
     measure.paired_diff, measure.p_value = test.mean, test.p_value

@@ -58,7 +58,8 @@ class SliceAttempt:
                 if self._is_settled and not task.exists:
                     return
                 budget = self._budget if self._budget and self._maker.needs_calls(task) else None
-                if budget and not await budget.admit():
+                size, generates = len(task.row.input), not task.row.output
+                if budget and not await budget.admit(size, generates=generates):
                     self._finish.is_out_of_money = True
                     return
                 begun = rows.create_task(self._do(task, budget, previous))
@@ -76,7 +77,8 @@ class SliceAttempt:
         record = self._recorder.add
         result = await self._maker.make(task, spend, None if self._is_ordered else record)
         if budget:
-            budget.settle(sum(costs), is_typical=bool(costs) and not result.row.error)
+            is_typical = bool(costs) and not result.row.error
+            budget.settle(len(task.row.input), sum(costs), is_typical=is_typical)
         if self._is_ordered:
             self._lanes.release()
             if previous:

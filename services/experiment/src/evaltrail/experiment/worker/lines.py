@@ -14,6 +14,8 @@ from evaltrail.experiment.permits.ledger import HORIZON_SECONDS
 from evaltrail.experiment.worker.services import Services
 
 _REPORT_SECONDS = 1
+_QUOTA_CALLS = 4
+_QUOTA_SECONDS = 65
 
 
 class Line:
@@ -27,7 +29,8 @@ class Line:
         self._waiting = defaultdict[str, deque[asyncio.Future[float]]](deque)
         self._changed = asyncio.Event()
         self._exchanging: asyncio.Task[None] | None = None
-        self._throttled_in_a_row = 0
+        # When each call was first throttled, since the last success.
+        self._throttled: dict[object, float] = {}
         self._paused_until = 0.0
 
     @property
@@ -37,13 +40,21 @@ class Line:
 
     def note_success(self) -> None:
         self.successes += 1
-        self._throttled_in_a_row = 0
+        self._throttled.clear()
 
-    def note_throttling(self, wait_seconds: float) -> None:
-        """One refusal may be about one large request. Two in a row are about the connection."""
-        self._throttled_in_a_row += 1
-        if self._throttled_in_a_row > 1:
-            self._paused_until = max(self._paused_until, time.monotonic() + wait_seconds)
+    def note_throttling(self, call: object, wait_seconds: float) -> None:
+        """One call may be refused for its size. When several are, it is about the connection."""
+        now = time.monotonic()
+        if len(self._throttled) < _QUOTA_CALLS:
+            self._throttled.setdefault(call, now)
+        if len(self._throttled) > 1:
+            self._paused_until = max(self._paused_until, now + wait_seconds)
+
+    @property
+    def is_out_of_quota(self) -> bool:
+        """Whether every call is throttled, and a quota for one minute could still explain it."""
+        began = min(self._throttled.values(), default=0)
+        return len(self._throttled) == _QUOTA_CALLS and time.monotonic() - began < _QUOTA_SECONDS
 
     @contextlib.asynccontextmanager
     async def turn(self, run_id: str) -> AsyncIterator[None]:

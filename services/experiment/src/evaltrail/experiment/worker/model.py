@@ -9,12 +9,12 @@ import aiohttp
 from evaltrail.api.v1.evaluator_pb2 import Evaluator
 from evaltrail.api.v1.experiment_pb2 import Row
 from evaltrail.api.v1.run_pb2 import Run
-from evaltrail.experiment.models.endpoint import CallFailed, CannotGoOn, Endpoint, TryAgain, failed
-from evaltrail.experiment.models.wire import Members
+from evaltrail.experiment.models.endpoint import CallFailed, CannotGoOn, Endpoint, TryAgain
+from evaltrail.experiment.models.wire import Members, failed
 from evaltrail.experiment.worker.lines import Line
 
 ATTEMPTS_MAX = 5
-# While other calls get through, being throttled is only a matter of waiting one's turn.
+# While other calls get through, or a quota is used up, being throttled is only a matter of waiting.
 THROTTLED_ATTEMPTS_MAX = 100
 OUTAGES_IN_A_ROW_MAX = 20
 FIRST_WAIT_SECONDS = 0.5
@@ -23,20 +23,22 @@ WAIT_SECONDS_MAX = 120
 
 class Model:
     def __init__(
-        self, session: aiohttp.ClientSession, line: Line, run_id: str, asker: Run | Evaluator
+        self, session: aiohttp.ClientSession, line: Line, run: Run, asker: Run | Evaluator
     ) -> None:
         self._session = session
         self._line = line
-        self._run_id = run_id
+        self._run_id = run.id
         self._asker = asker
         self._endpoint: Endpoint | None = None
-        self._has_answered = False
+        self._has_answered = asker is run and run.progress.generated > 0
         self._outages_in_a_row = 0
 
-    async def ask(self, question: Members, traceparent: str = "") -> Row:
+    async def ask(self, question: Members, traceparent: str, *, has_failed_before: bool) -> Row:
         """The row has an output or an error. Raises CannotGoOn if every other call would fail."""
-        line, attempts = self._line, 0
-        for _ in range(THROTTLED_ATTEMPTS_MAX):
+        # A retry puts all the troublesome items in a row, and that is no sign of an outage.
+        give_up = failed if has_failed_before else self._outage
+        line, attempts, call = self._line, 0, object()
+        for tries in range(THROTTLED_ATTEMPTS_MAX):
             try:
                 return await self._call(question, traceparent)
             except TryAgain as failure:
@@ -45,23 +47,25 @@ class Model:
                 raise
             except CallFailed as refusal:
                 self._has_answered = True
-                return self._outage(str(refusal))
+                return give_up(str(refusal))
             self._has_answered |= status is not None
             if wait is None or not wait >= 0:
-                wait = FIRST_WAIT_SECONDS * 2**attempts * random.uniform(0.75, 1)
+                wait = FIRST_WAIT_SECONDS * 2 ** min(tries, 4) * random.uniform(0.75, 1)
             if wait > WAIT_SECONDS_MAX:
                 raise CannotGoOn(f"{problem} (it asks for a wait of {wait:,.0f} s)")
             is_throttled, successes = status == HTTPStatus.TOO_MANY_REQUESTS, line.successes
             if is_throttled:
-                line.note_throttling(wait)
-            if attempts + 1 == ATTEMPTS_MAX:
+                line.note_throttling(call, wait)
+            if attempts + 1 == ATTEMPTS_MAX and not (is_throttled and line.is_out_of_quota):
                 break
             await asyncio.sleep(wait)
-            if not is_throttled or line.successes == successes:
-                attempts += 1
+            if not (is_throttled and (line.successes > successes or line.is_out_of_quota)):
+                attempts = min(attempts + 1, ATTEMPTS_MAX - 1)
             elif wait < FIRST_WAIT_SECONDS:
-                await asyncio.sleep(FIRST_WAIT_SECONDS * random.random())
-        return self._outage(problem)
+                await asyncio.sleep(
+                    FIRST_WAIT_SECONDS * random.uniform(0, 3 if line.is_out_of_quota else 1)
+                )
+        return give_up(problem)
 
     def _outage(self, problem: str) -> Row:
         """For a failure that is the provider's, not the item's."""

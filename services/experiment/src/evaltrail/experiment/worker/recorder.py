@@ -13,6 +13,8 @@ BATCH_RESULTS_MAX = 200
 BATCH_BYTES_TARGET = 4 * MEGABYTE
 # A batch, even an empty one, goes out this often. Its refusal is how a cancelled run stops.
 BATCH_SECONDS_MAX = 0.5
+# A result waits this long for others, which bounds what a crash or a cancellation loses.
+LINGER_SECONDS = 0.1
 
 # Gets each answer, and how many results its batch had.
 Follow = Callable[[api.RecordResultsResponse, int], None]
@@ -49,11 +51,13 @@ class Recorder:
     async def _fill(self, batch: api.RecordResultsRequest) -> bool:
         size = 0
         with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(BATCH_SECONDS_MAX):
+            async with asyncio.timeout(BATCH_SECONDS_MAX) as waiting:
                 while len(batch.results) < BATCH_RESULTS_MAX and size < BATCH_BYTES_TARGET:
                     result = await self._results.get()
                     if result is None:
                         return True
+                    if not batch.results:
+                        waiting.reschedule(asyncio.get_running_loop().time() + LINGER_SECONDS)
                     batch.results.append(result)
                     size += result.ByteSize()
                     if self._is_eager and self._results.empty():

@@ -12,11 +12,12 @@ from evaltrail.api.v1.evaluator_pb2 import Evaluator
 from evaltrail.api.v1.experiment_pb2 import Row
 from evaltrail.api.v1.run_pb2 import Run
 from evaltrail.core import jsontext
+from evaltrail.core.errors import TooLarge
 from evaltrail.core.schemas.checking import Validator
 from evaltrail.experiment.evaluators.domain import is_judge
 from evaltrail.experiment.evaluators.scoring import Scorer
 from evaltrail.experiment.models.endpoint import CannotGoOn
-from evaltrail.experiment.models.wire import Members
+from evaltrail.experiment.models.wire import Members, failed
 from evaltrail.experiment.prompts.questions import Questions
 from evaltrail.experiment.rows.domain import output_of
 from evaltrail.experiment.worker.lines import Lines
@@ -63,7 +64,14 @@ class RowMaker:
         """`record_early` gets the output before the judges do, so that it outlives a crash."""
 
         async def ask(asker: Run | Evaluator, question: Members, traceparent: str = "") -> Row:
-            answer = await self._model(asker).ask(question, traceparent)
+            earlier = row if asker is self._run else row.score_details.get(asker.name)
+            try:
+                answer = await self._model(asker).ask(
+                    question, traceparent, has_failed_before=bool(earlier and earlier.error)
+                )
+            except CannotGoOn as failure:
+                whose = "" if asker is self._run else f'the judge "{asker.name}": '
+                raise CannotGoOn(f"{whose}{failure}") from None
             spend(max(0, answer.metrics.get("cost", 0)))
             is_unpriced = answer.output and "cost" not in answer.metrics
             if is_unpriced and self._run.max_cost and not (asker is self._run and self._is_agent):
@@ -78,7 +86,10 @@ class RowMaker:
         if not row.output:
             trace_id, span_id = self._trace_of(row)
             traceparent = f"00-{trace_id}-{span_id}-01" if self._is_agent else ""
-            answer = await ask(self._run, self._questions.about(row), traceparent)
+            try:
+                answer = await ask(self._run, self._questions.about(row), traceparent)
+            except TooLarge as error:
+                answer = failed(str(error))
             if self._is_agent and not answer.trace_id:
                 answer.trace_id = trace_id
             result.row.MergeFrom(answer)
@@ -100,6 +111,7 @@ class RowMaker:
             result.row.metrics["judge_cost"] = row.metrics["judge_cost"]
         for judge in judges:
             await scorer.score(judge, row, task.base_output, result.row)
+        result.awaited.extend(task.deferred)
         return result
 
     def _trace_of(self, row: Row) -> tuple[str, str]:
@@ -110,7 +122,7 @@ class RowMaker:
         key = (asker.connection_id, "" if asker is self._run else asker.name)
         if key not in self._models:
             line = self._tools.lines.follow(_usable(self._connections[asker.connection_id]))
-            self._models[key] = Model(self._tools.session, line, self._run.id, asker)
+            self._models[key] = Model(self._tools.session, line, self._run, asker)
         return self._models[key]
 
 
