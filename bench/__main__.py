@@ -11,7 +11,7 @@ from pathlib import Path
 import aiohttp
 import uvloop
 
-from bench import datasets, rows, runs, scale, schedules
+from bench import datasets, rows, runs, scale, schedules, traces
 from bench.context import Bench, duration, report
 from harness.stack import Stack
 
@@ -28,6 +28,7 @@ SUITES: dict[str, Suite] = {
     "large-runs": runs.large_runs,
     "early-stops": runs.early_stops,
     "schedules": schedules.schedules,
+    "traces": traces.traces,
     "load": runs.under_load,
     "scale-items": scale.items,
     "scale-rows": scale.rows,

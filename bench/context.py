@@ -21,7 +21,7 @@ T = TypeVar("T")
 
 CLIENTS = 8
 REPEATS = 5
-_WATCHED = ("gateway", "dataset", "experiment", "nats")
+_WATCHED = ("gateway", "dataset", "experiment", "trace", "nats")
 
 
 def expect(actual: object, wanted: object) -> None:

@@ -26,14 +26,15 @@ def test_every_route_needs_a_key(stack, key):
 def test_viewers_change_nothing_and_editors_manage_nothing(new_api):
     viewer, editor = new_api("viewer"), new_api("editor")
     for route in ROUTES:
-        if route.verb != "GET":
+        only_reads = route.verb == "GET" or route.path == "schedules:preview"
+        if not only_reads:
             assert send(viewer, route).status_code == 403, route.path
         is_managing = route.path.startswith("keys") or (
             route.verb != "GET" and route.path.startswith(("projects", "connections"))
         )
         assert (route.method.rpc.role == ROLE_ADMIN) == is_managing, route.path
         assert (send(editor, route).status_code == 403) == is_managing, route.path
-        assert route.method.rpc.role != ROLE_VIEWER or route.verb == "GET"
+        assert route.method.rpc.role != ROLE_VIEWER or only_reads
 
 
 def test_another_projects_objects_are_not_found_by_any_route(api, new_api, model):
@@ -47,6 +48,7 @@ def test_another_projects_objects_are_not_found_by_any_route(api, new_api, model
         "prompt_id": api.post("prompts", name="p", template="{{input}}")["id"],
         "evaluator_id": api.post("evaluators", type="exact_match")["id"],
         "schedule_id": save(api, model)["id"],
+        "trace_id": api.rows(run["id"])[0]["traceId"],
         "key_id": api.key_id,
         "project_id": api.project,
     }

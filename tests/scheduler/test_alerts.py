@@ -1,3 +1,4 @@
+import asyncio
 import time
 
 import httpx
@@ -5,7 +6,7 @@ from standardwebhooks import Webhook
 
 from harness.stack import eventually
 from tests.scheduler.support import fire, firings, save
-from tests.support import failure, ok, replica, sql
+from tests.support import failure, ok, refused, replica, sql
 
 
 def wrong_on_first(count):
@@ -107,3 +108,65 @@ def test_a_rebuild_fires_nothing_and_sends_nothing(own_stack, model, webhook):
         2,
         2,
     )
+
+
+def test_drift_that_goes_on_alerts_again_and_a_lost_alert_does_not_count(api, model, webhook):
+    schedule, webhook.statuses, alerted = save(api, model, webhookUrl=webhook.url), [410], []
+    for wrong in (0, 8, 8, 11, 14):
+        model.answer = wrong_on_first(wrong)
+        alerted.append(bool(fire(api, schedule)["alert"]))
+    assert alerted == [False, True, True, False, True]
+
+
+def test_a_run_that_its_max_cost_cut_short_is_trouble_and_no_base(api, model):
+    run = {"maxCost": 0.045, "connection": {"prices": {"fake": {"input": 100}}}}
+    schedule = save(api, model, run)
+    assert "maxCost" in fire(api, schedule)["findings"][0]["message"]
+    assert api.get(f"schedules/{schedule['id']}")["baselineExperimentId"] is None
+
+
+def test_after_an_early_stop_a_whole_run_becomes_the_base(api, model):
+    schedule = save(api, model)
+    found = [fire(api, schedule)]
+    api.patch(
+        f"schedules/{schedule['id']}",
+        run=schedule["run"] | {"stopEarly": {"score": "exact_match"}, "concurrency": 1},
+    )
+    for wrong in (40, 40, 0, 0, 40):
+        model.answer = wrong_on_first(wrong)
+        found.append(fire(api, schedule))
+    stopped = [bool(api.get(f"runs/{each['runId']}")["stopReason"]) for each in found]
+    assert stopped == [False, True, False, True, False, True]
+    assert found[-1]["findings"][0]["baseExperimentId"] == found[-2]["runId"]
+
+
+def test_a_run_that_overtakes_an_earlier_one_is_still_compared_with_it(api, model):
+    async def when_released(text):
+        while not released:  # noqa: ASYNC110
+            await asyncio.sleep(0.01)
+        return text.upper()
+
+    schedule, released, model.answer = save(api, model, {"concurrency": 40}), False, when_released
+    route = f"schedules/{schedule['id']}"
+    api.post(f"{route}:trigger")
+    eventually(lambda: len(model.requests) == 40)
+    model.answer = wrong_on_first(30)
+    api.ended(api.post(f"{route}:trigger")["id"])
+    released = True
+    assert eventually(lambda: api.get(route)["troubles"]) == ["regressed"]
+
+
+def test_a_baseline_must_be_sound_and_its_deletion_stops_nothing(api, model):
+    schedule = save(api, model)
+    route, dataset = f"schedules/{schedule['id']}", schedule["run"]["datasetId"]
+    base = api.run(dataset, model)["id"]
+    unsound = api.experiment([{"error": "x"}])
+    assert "mostly errors" in refused(
+        api.http.patch(route, json={"baselineExperimentId": unsound}), 400
+    )
+    assert (
+        api.patch(route, run=schedule["run"] | {"baseExperimentId": base})["baselineExperimentId"]
+        == base
+    )
+    ok(api.http.delete(f"experiments/{base}"))
+    assert fire(api, schedule)["runId"] == api.get(route)["baselineExperimentId"]

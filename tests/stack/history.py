@@ -2,6 +2,7 @@
 
 from tests.scheduler.support import fire, save
 from tests.support import numbered_items, ok
+from tests.trace.support import exchange, send
 
 
 def make_history(api, model):
@@ -14,6 +15,9 @@ def make_history(api, model):
     )
     _make_judged_run(api, dataset, model)
     _make_schedules(api, model)
+    traced = exchange("q", "a")
+    ok(send(api, traced))
+    api.post(f"traces/{traced['traceId']}/feedback", scores={"stars": 4}, comment="why")
     route = f"datasets/{dataset}"
     for verb, id_ in (("unarchive", "i5"), ("archive", "i2"), ("delete", "i1")):
         api.post(f"{route}/items:{verb}", ids=[id_])
@@ -87,6 +91,7 @@ def every_read(api):
         "prompts?name=p",
         "evaluators",
         "schedules",
+        "traces",
         "audit?limit=999",
     ]
     paths += [f"schedules/{each['id']}/firings" for each in api.get("schedules")["schedules"]]

@@ -211,7 +211,9 @@ def test_a_schedule_is_previewed_saved_triggered_and_switched_off(api, cli, mode
     when = ("--at", "9:00,17:30", "--on", "mon,1", "--timezone", "Europe/Berlin")
     assert len(cli("schedule", "preview", *when).splitlines()) == 5
     adding = ("schedule", "add", "nightly", "--dataset", "cases", "--model", "fake")
-    assert "09:00, 17:30 Europe/Berlin on mon, 1; next at" in cli(*adding, *when)
+    assert "09:00, 17:30 Europe/Berlin on mon if that is day 1 of the month; next" in cli(
+        *adding, *when
+    )
     assert "100.0%" in cli("schedule", "trigger", "nightly")
     assert "exp_" in cli("schedule", "firings", "nightly")
     assert "switched off" in cli("schedule", "set", "nightly", "--every", "6h", "--disable")

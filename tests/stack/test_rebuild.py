@@ -22,7 +22,7 @@ def test_with_the_database_deleted_every_read_gives_the_same_answer(own_stack, b
 
 
 def test_schemas_dropped_under_a_running_stack_come_back(own_stack, before):
-    sql(own_stack, "DROP SCHEMA gateway, dataset, experiment, scheduler CASCADE")
+    sql(own_stack, "DROP SCHEMA gateway, dataset, experiment, scheduler, trace CASCADE")
     eventually(lambda: own_stack.api.http.get("audit").is_success)
     assert every_read(own_stack.api) == before
 

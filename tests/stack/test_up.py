@@ -11,7 +11,7 @@ import pytest
 from harness.stack import EVALTRAIL, Stack, clean_environment, eventually
 from tests.support import Api, ok
 
-NAMES = {"nats", "postgres", "gateway", "dataset", "experiment", "worker", "scheduler"}
+NAMES = {"nats", "postgres", "gateway", "dataset", "experiment", "worker", "scheduler", "trace"}
 
 
 def up(path, *arguments, **environment):

@@ -81,6 +81,7 @@ class Experiment(TypedDict):
     errorCount: int
     createdAt: str
     plannedRowCount: NotRequired[int]
+    externalId: NotRequired[str]
 
 
 class ScoreDetail(TypedDict, total=False):

@@ -17,6 +17,7 @@ SERVICES = {
     "experiment": "evaltrail.experiment.main",
     "worker": "evaltrail.experiment.worker.main",
     "scheduler": "evaltrail.scheduler.main",
+    "trace": "evaltrail.trace.main",
 }
 
 port_option = click.option(

@@ -12,6 +12,7 @@ from evaltrail.cli.commands.runs import see_through, wait_option
 from evaltrail.cli.commands.shelves import Columns, add_delete, listing, print_columns
 from evaltrail.cli.output import print_json, print_page, print_result, say, short_time
 from evaltrail.sdk.client import AsyncClient
+from evaltrail.sdk.report import counted
 
 _UNITS = {"m": "minutes", "h": "hours", "d": "days"}
 
@@ -39,7 +40,7 @@ _alerting = options(
     click.option(
         "--webhook-env", metavar="NAME", help="The variable that holds the alerts' address."
     ),
-    click.option("--baseline", help="The experiment that slow drift is measured from."),
+    click.option("--baseline", help="What slow drift is measured from. '' means the next run."),
 )
 
 
@@ -58,9 +59,12 @@ def _when(given: dict[str, Any]) -> dict[str, Any]:
 
 def _in_words(schedule: Any) -> str:
     if "every" in schedule:
-        return "every " + " ".join(f"{n} {unit}" for unit, n in schedule["every"].items() if n)
+        return "every " + " ".join(
+            counted(n, unit[:-1]) for unit, n in schedule["every"].items() if n
+        )
     at = schedule["at"]
-    days = ", ".join(map(str, [*at["daysOfWeek"], *at["daysOfMonth"]]))
+    of_month = at["daysOfMonth"] and f"day {', '.join(map(str, at['daysOfMonth']))} of the month"
+    days = " if that is ".join(filter(None, (", ".join(at["daysOfWeek"]), of_month)))
     return f"{', '.join(at['times'])} {at['timezone']}{f' on {days}' if days else ''}"
 
 
@@ -110,7 +114,11 @@ async def add(client: AsyncClient, **given: Any) -> None:
 @click.option("--no-webhook", is_flag=True, help="Remove the alerts' address.")
 @command_on("schedule")
 async def change(client: AsyncClient, route: str, **given: Any) -> None:
-    """Change what is given. New times replace the old ones whole."""
+    """Change what is given. New times replace the old times and days."""
+    if given["no_webhook"] and given["webhook_env"]:
+        raise click.UsageError("give --webhook-env or --no-webhook, not both")
+    if given["at"] and not given["timezone"]:
+        given["timezone"] = (await client.rest.get(route)).get("at", {}).get("timezone")
     removal = "" if given["no_webhook"] else None
     await _save(client, "PATCH", route, given, enabled=given["enabled"], webhookUrl=removal)
 

@@ -22,11 +22,12 @@ from evaltrail.sdk.local import DataDirectory, RunningStack
 # Each group stops before those that it calls.
 STOP_ORDER = (
     ("gateway", "worker", "scheduler"),
+    ("trace",),
     ("experiment",),
     ("dataset",),
     ("nats", "postgres"),
 )
-SERVICES = ("gateway", "dataset", "experiment", "worker", "scheduler")
+SERVICES = ("gateway", "dataset", "experiment", "worker", "scheduler", "trace")
 _READY_POLL_SECONDS = 0.05
 _PATIENCE_SECONDS = 15
 

@@ -91,6 +91,11 @@ class DatasetServiceStub:
                 request_serializer=evaltrail_dot_api_dot_v1_dot_dataset__pb2.ListItemsRequest.SerializeToString,
                 response_deserializer=evaltrail_dot_api_dot_v1_dot_dataset__pb2.ListItemsResponse.FromString,
                 _registered_method=True)
+        self.FindItems = channel.unary_unary(
+                '/evaltrail.api.v1.DatasetService/FindItems',
+                request_serializer=evaltrail_dot_api_dot_v1_dot_dataset__pb2.FindItemsRequest.SerializeToString,
+                response_deserializer=evaltrail_dot_api_dot_v1_dot_dataset__pb2.FindItemsResponse.FromString,
+                _registered_method=True)
         self.ImportItems = channel.stream_unary(
                 '/evaltrail.api.v1.DatasetService/ImportItems',
                 request_serializer=evaltrail_dot_api_dot_v1_dot_dataset__pb2.ImportItemsRequest.SerializeToString,
@@ -225,6 +230,13 @@ class DatasetServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def FindItems(self, request, context):
+        """Finds items by their ids, whether active or archived.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def ImportItems(self, request_iterator, context):
         """Imports a file as one version. Good rows go in, and bad ones are reported by line.
         """
@@ -352,6 +364,11 @@ def add_DatasetServiceServicer_to_server(servicer, server):
                     servicer.ListItems,
                     request_deserializer=evaltrail_dot_api_dot_v1_dot_dataset__pb2.ListItemsRequest.FromString,
                     response_serializer=evaltrail_dot_api_dot_v1_dot_dataset__pb2.ListItemsResponse.SerializeToString,
+            ),
+            'FindItems': grpc.unary_unary_rpc_method_handler(
+                    servicer.FindItems,
+                    request_deserializer=evaltrail_dot_api_dot_v1_dot_dataset__pb2.FindItemsRequest.FromString,
+                    response_serializer=evaltrail_dot_api_dot_v1_dot_dataset__pb2.FindItemsResponse.SerializeToString,
             ),
             'ImportItems': grpc.stream_unary_rpc_method_handler(
                     servicer.ImportItems,
@@ -703,6 +720,33 @@ class DatasetService:
             '/evaltrail.api.v1.DatasetService/ListItems',
             evaltrail_dot_api_dot_v1_dot_dataset__pb2.ListItemsRequest.SerializeToString,
             evaltrail_dot_api_dot_v1_dot_dataset__pb2.ListItemsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def FindItems(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/evaltrail.api.v1.DatasetService/FindItems',
+            evaltrail_dot_api_dot_v1_dot_dataset__pb2.FindItemsRequest.SerializeToString,
+            evaltrail_dot_api_dot_v1_dot_dataset__pb2.FindItemsResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -57,6 +57,8 @@ class DatasetServiceStub:
     """Leaves items out of later versions. Earlier versions keep them."""
     ListItems: _grpc.UnaryUnaryMultiCallable[_dataset_pb2.ListItemsRequest, _dataset_pb2.ListItemsResponse]
     """Lists the items of one version, in the order they were added."""
+    FindItems: _grpc.UnaryUnaryMultiCallable[_dataset_pb2.FindItemsRequest, _dataset_pb2.FindItemsResponse]
+    """Finds items by their ids, whether active or archived."""
     ImportItems: _grpc.StreamUnaryMultiCallable[_dataset_pb2.ImportItemsRequest, _dataset_pb2.ImportItemsResponse]
     """Imports a file as one version. Good rows go in, and bad ones are reported by line."""
     ImportDataset: _grpc.StreamUnaryMultiCallable[_dataset_pb2.ImportDatasetRequest, _dataset_pb2.ImportDatasetResponse]
@@ -107,6 +109,8 @@ class DatasetServiceAsyncStub(DatasetServiceStub):
     """Leaves items out of later versions. Earlier versions keep them."""
     ListItems: _aio.UnaryUnaryMultiCallable[_dataset_pb2.ListItemsRequest, _dataset_pb2.ListItemsResponse]  # type: ignore[assignment]
     """Lists the items of one version, in the order they were added."""
+    FindItems: _aio.UnaryUnaryMultiCallable[_dataset_pb2.FindItemsRequest, _dataset_pb2.FindItemsResponse]  # type: ignore[assignment]
+    """Finds items by their ids, whether active or archived."""
     ImportItems: _aio.StreamUnaryMultiCallable[_dataset_pb2.ImportItemsRequest, _dataset_pb2.ImportItemsResponse]  # type: ignore[assignment]
     """Imports a file as one version. Good rows go in, and bad ones are reported by line."""
     ImportDataset: _aio.StreamUnaryMultiCallable[_dataset_pb2.ImportDatasetRequest, _dataset_pb2.ImportDatasetResponse]  # type: ignore[assignment]
@@ -220,6 +224,14 @@ class DatasetServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_dataset_pb2.ListItemsResponse, _abc.Awaitable[_dataset_pb2.ListItemsResponse]]:
         """Lists the items of one version, in the order they were added."""
+
+    @_abc_1.abstractmethod
+    def FindItems(
+        self,
+        request: _dataset_pb2.FindItemsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_dataset_pb2.FindItemsResponse, _abc.Awaitable[_dataset_pb2.FindItemsResponse]]:
+        """Finds items by their ids, whether active or archived."""
 
     @_abc_1.abstractmethod
     def ImportItems(

@@ -22,17 +22,21 @@ _runtime_version.ValidateProtobufRuntimeVersion(
 _sym_db = _symbol_database.Default()
 
 
+from evaltrail.api.v1 import common_pb2 as evaltrail_dot_api_dot_v1_dot_common__pb2
+from evaltrail.api.v1 import experiment_pb2 as evaltrail_dot_api_dot_v1_dot_experiment__pb2
 from evaltrail.api.v1 import options_pb2 as evaltrail_dot_api_dot_v1_dot_options__pb2
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n evaltrail/api/v1/evaluator.proto\x12\x10\x65valtrail.api.v1\x1a\x1e\x65valtrail/api/v1/options.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xb8\x05\n\tEvaluator\x12\x0c\n\x04name\x18\x01 \x01(\t\x12-\n\x04type\x18\x02 \x01(\x0e\x32\x1f.evaltrail.api.v1.EvaluatorType\x12\x0f\n\x02id\x18\x03 \x01(\tH\x00\x88\x01\x01\x12\x14\n\x07version\x18\x04 \x01(\x05H\x01\x88\x01\x01\x12.\n\ncreated_at\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x17\n\nproject_id\x18\x06 \x01(\tH\x02\x88\x01\x01\x12\x1c\n\x0flower_is_better\x18\x07 \x01(\x08H\x03\x88\x01\x01\x12\x1a\n\rconnection_id\x18\x08 \x01(\tH\x04\x88\x01\x01\x12\x12\n\x05model\x18\t \x01(\tH\x05\x88\x01\x01\x12\x18\n\nparameters\x18\n \x01(\tB\x04\xd0\xf3\x18\x01\x12\x13\n\x06prompt\x18\x0b \x01(\tH\x06\x88\x01\x01\x12\x15\n\x08\x63omparer\x18\x0c \x01(\x08H\x07\x88\x01\x01\x12\x12\n\x05value\x18\r \x01(\tH\x08\x88\x01\x01\x12\x14\n\x07pattern\x18\x0e \x01(\tH\t\x88\x01\x01\x12\x18\n\x0bignore_case\x18\x0f \x01(\x08H\n\x88\x01\x01\x12\x16\n\ttolerance\x18\x10 \x01(\x01H\x0b\x88\x01\x01\x12\x1f\n\x12relative_tolerance\x18\x11 \x01(\x01H\x0c\x88\x01\x01\x12\x14\n\x06schema\x18\x12 \x01(\tB\x04\xd0\xf3\x18\x01\x12\x15\n\x08in_order\x18\x13 \x01(\x08H\r\x88\x01\x01\x42\x05\n\x03_idB\n\n\x08_versionB\r\n\x0b_project_idB\x12\n\x10_lower_is_betterB\x10\n\x0e_connection_idB\x08\n\x06_modelB\t\n\x07_promptB\x0b\n\t_comparerB\x08\n\x06_valueB\n\n\x08_patternB\x0e\n\x0c_ignore_caseB\x0c\n\n_toleranceB\x15\n\x13_relative_toleranceB\x0b\n\t_in_order\"H\n\x16\x43reateEvaluatorRequest\x12.\n\tevaluator\x18\x01 \x01(\x0b\x32\x1b.evaltrail.api.v1.Evaluator\"I\n\x17\x43reateEvaluatorResponse\x12.\n\tevaluator\x18\x01 \x01(\x0b\x32\x1b.evaltrail.api.v1.Evaluator\"X\n\x15ListEvaluatorsRequest\x12\x12\n\nproject_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\r\n\x05limit\x18\x03 \x01(\x05\x12\x0e\n\x06\x63ursor\x18\x04 \x01(\t\"y\n\x16ListEvaluatorsResponse\x12/\n\nevaluators\x18\x01 \x03(\x0b\x32\x1b.evaltrail.api.v1.Evaluator\x12\x1e\n\x0bnext_cursor\x18\x02 \x01(\tB\x04\xd8\xf3\x18\x01H\x00\x88\x01\x01\x42\x0e\n\x0c_next_cursor\"+\n\x13GetEvaluatorRequest\x12\x14\n\x0c\x65valuator_id\x18\x01 \x01(\t\"F\n\x14GetEvaluatorResponse\x12.\n\tevaluator\x18\x01 \x01(\x0b\x32\x1b.evaltrail.api.v1.Evaluator\"^\n\x16UpdateEvaluatorRequest\x12\x14\n\x0c\x65valuator_id\x18\x01 \x01(\t\x12.\n\tevaluator\x18\x02 \x01(\x0b\x32\x1b.evaltrail.api.v1.Evaluator\"I\n\x17UpdateEvaluatorResponse\x12.\n\tevaluator\x18\x01 \x01(\x0b\x32\x1b.evaltrail.api.v1.Evaluator\".\n\x16\x44\x65leteEvaluatorRequest\x12\x14\n\x0c\x65valuator_id\x18\x01 \x01(\t\"\x19\n\x17\x44\x65leteEvaluatorResponse*\xf7\x03\n\rEvaluatorType\x12\x1e\n\x1a\x45VALUATOR_TYPE_UNSPECIFIED\x10\x00\x12\x1e\n\x1a\x45VALUATOR_TYPE_EXACT_MATCH\x10\x01\x12\x1b\n\x17\x45VALUATOR_TYPE_CONTAINS\x10\x02\x12\x18\n\x14\x45VALUATOR_TYPE_REGEX\x10\x03\x12$\n EVALUATOR_TYPE_NUMERIC_TOLERANCE\x10\x04\x12\x1d\n\x19\x45VALUATOR_TYPE_JSON_MATCH\x10\x05\x12\x1e\n\x1a\x45VALUATOR_TYPE_JSON_SCHEMA\x10\x06\x12\"\n\x1e\x45VALUATOR_TYPE_TOOL_CALL_MATCH\x10\x07\x12\x1c\n\x18\x45VALUATOR_TYPE_LLM_JUDGE\x10\x08\x12!\n\x1d\x45VALUATOR_TYPE_PAIRWISE_JUDGE\x10\t\x12\x1f\n\x1b\x45VALUATOR_TYPE_OUTPUT_MATCH\x10\n\x12&\n\"EVALUATOR_TYPE_OUTPUT_COMPLETENESS\x10\x0b\x12\x1e\n\x1a\x45VALUATOR_TYPE_HELPFULNESS\x10\x0c\x12\x1b\n\x17\x45VALUATOR_TYPE_TOXICITY\x10\r\x12\x1f\n\x1b\x45VALUATOR_TYPE_GROUNDEDNESS\x10\x0e\x32\x86\x06\n\x10\x45valuatorService\x12\x97\x01\n\x0f\x43reateEvaluator\x12(.evaltrail.api.v1.CreateEvaluatorRequest\x1a).evaltrail.api.v1.CreateEvaluatorResponse\"/\xca\xf3\x18+\x08\x02\x12\x0fPOST evaluators\x1a\tevaluator \x01*\tevaluator\x12{\n\x0eListEvaluators\x12\'.evaltrail.api.v1.ListEvaluatorsRequest\x1a(.evaltrail.api.v1.ListEvaluatorsResponse\"\x16\xca\xf3\x18\x12\x08\x01\x12\x0eGET evaluators\x12\x8f\x01\n\x0cGetEvaluator\x12%.evaltrail.api.v1.GetEvaluatorRequest\x1a&.evaltrail.api.v1.GetEvaluatorResponse\"0\xca\xf3\x18,\x08\x01\x12\x1dGET evaluators/{evaluator_id}\x1a\tevaluator\x12\xa5\x01\n\x0fUpdateEvaluator\x12(.evaltrail.api.v1.UpdateEvaluatorRequest\x1a).evaltrail.api.v1.UpdateEvaluatorResponse\"=\xca\xf3\x18\x39\x08\x02\x12\x1fPATCH evaluators/{evaluator_id}\x1a\tevaluator*\tevaluator\x12\x90\x01\n\x0f\x44\x65leteEvaluator\x12(.evaltrail.api.v1.DeleteEvaluatorRequest\x1a).evaltrail.api.v1.DeleteEvaluatorResponse\"(\xca\xf3\x18$\x08\x02\x12 DELETE evaluators/{evaluator_id}\x1a\x0e\xc2\xf3\x18\nexperimentb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n evaltrail/api/v1/evaluator.proto\x12\x10\x65valtrail.api.v1\x1a\x1d\x65valtrail/api/v1/common.proto\x1a!evaltrail/api/v1/experiment.proto\x1a\x1e\x65valtrail/api/v1/options.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x89\x03\n\x08LiveRule\x12\x13\n\x06\x61\x63tive\x18\x01 \x01(\x08H\x00\x88\x01\x01\x12\x1a\n\rsampling_rate\x18\x02 \x01(\x01H\x01\x88\x01\x01\x12\x17\n\nhourly_cap\x18\x03 \x01(\x05H\x02\x88\x01\x01\x12\x17\n\ntrace_name\x18\x04 \x01(\tH\x03\x88\x01\x01\x12\x12\n\x05model\x18\x05 \x01(\tH\x04\x88\x01\x01\x12\x18\n\x0b\x65nvironment\x18\x06 \x01(\tH\x05\x88\x01\x01\x12\'\n\x04tags\x18\x07 \x01(\x0b\x32\x19.evaltrail.api.v1.Strings\x12<\n\tvariables\x18\x08 \x03(\x0b\x32).evaltrail.api.v1.LiveRule.VariablesEntry\x1a\x30\n\x0eVariablesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x42\t\n\x07_activeB\x10\n\x0e_sampling_rateB\r\n\x0b_hourly_capB\r\n\x0b_trace_nameB\x08\n\x06_modelB\x0e\n\x0c_environment\"\xe2\x05\n\tEvaluator\x12\x0c\n\x04name\x18\x01 \x01(\t\x12-\n\x04type\x18\x02 \x01(\x0e\x32\x1f.evaltrail.api.v1.EvaluatorType\x12\x0f\n\x02id\x18\x03 \x01(\tH\x00\x88\x01\x01\x12\x14\n\x07version\x18\x04 \x01(\x05H\x01\x88\x01\x01\x12.\n\ncreated_at\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x17\n\nproject_id\x18\x06 \x01(\tH\x02\x88\x01\x01\x12\x1c\n\x0flower_is_better\x18\x07 \x01(\x08H\x03\x88\x01\x01\x12\x1a\n\rconnection_id\x18\x08 \x01(\tH\x04\x88\x01\x01\x12\x12\n\x05model\x18\t \x01(\tH\x05\x88\x01\x01\x12\x18\n\nparameters\x18\n \x01(\tB\x04\xd0\xf3\x18\x01\x12\x13\n\x06prompt\x18\x0b \x01(\tH\x06\x88\x01\x01\x12\x15\n\x08\x63omparer\x18\x0c \x01(\x08H\x07\x88\x01\x01\x12\x12\n\x05value\x18\r \x01(\tH\x08\x88\x01\x01\x12\x14\n\x07pattern\x18\x0e \x01(\tH\t\x88\x01\x01\x12\x18\n\x0bignore_case\x18\x0f \x01(\x08H\n\x88\x01\x01\x12\x16\n\ttolerance\x18\x10 \x01(\x01H\x0b\x88\x01\x01\x12\x1f\n\x12relative_tolerance\x18\x11 \x01(\x01H\x0c\x88\x01\x01\x12\x14\n\x06schema\x18\x12 \x01(\tB\x04\xd0\xf3\x18\x01\x12\x15\n\x08in_order\x18\x13 \x01(\x08H\r\x88\x01\x01\x12(\n\x04live\x18\x14 \x01(\x0b\x32\x1a.evaltrail.api.v1.LiveRuleB\x05\n\x03_idB\n\n\x08_versionB\r\n\x0b_project_idB\x12\n\x10_lower_is_betterB\x10\n\x0e_connection_idB\x08\n\x06_modelB\t\n\x07_promptB\x0b\n\t_comparerB\x08\n\x06_valueB\n\n\x08_patternB\x0e\n\x0c_ignore_caseB\x0c\n\n_toleranceB\x15\n\x13_relative_toleranceB\x0b\n\t_in_order\"H\n\x16\x43reateEvaluatorRequest\x12.\n\tevaluator\x18\x01 \x01(\x0b\x32\x1b.evaltrail.api.v1.Evaluator\"I\n\x17\x43reateEvaluatorResponse\x12.\n\tevaluator\x18\x01 \x01(\x0b\x32\x1b.evaltrail.api.v1.Evaluator\"X\n\x15ListEvaluatorsRequest\x12\x12\n\nproject_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\r\n\x05limit\x18\x03 \x01(\x05\x12\x0e\n\x06\x63ursor\x18\x04 \x01(\t\"y\n\x16ListEvaluatorsResponse\x12/\n\nevaluators\x18\x01 \x03(\x0b\x32\x1b.evaltrail.api.v1.Evaluator\x12\x1e\n\x0bnext_cursor\x18\x02 \x01(\tB\x04\xd8\xf3\x18\x01H\x00\x88\x01\x01\x42\x0e\n\x0c_next_cursor\"+\n\x13GetEvaluatorRequest\x12\x14\n\x0c\x65valuator_id\x18\x01 \x01(\t\"F\n\x14GetEvaluatorResponse\x12.\n\tevaluator\x18\x01 \x01(\x0b\x32\x1b.evaltrail.api.v1.Evaluator\"^\n\x16UpdateEvaluatorRequest\x12\x14\n\x0c\x65valuator_id\x18\x01 \x01(\t\x12.\n\tevaluator\x18\x02 \x01(\x0b\x32\x1b.evaltrail.api.v1.Evaluator\"I\n\x17UpdateEvaluatorResponse\x12.\n\tevaluator\x18\x01 \x01(\x0b\x32\x1b.evaltrail.api.v1.Evaluator\"e\n\x0fScoreRowRequest\x12.\n\tevaluator\x18\x01 \x01(\x0b\x32\x1b.evaltrail.api.v1.Evaluator\x12\"\n\x03row\x18\x02 \x01(\x0b\x32\x15.evaltrail.api.v1.Row\"6\n\x10ScoreRowResponse\x12\"\n\x03row\x18\x01 \x01(\x0b\x32\x15.evaltrail.api.v1.Row\".\n\x16\x44\x65leteEvaluatorRequest\x12\x14\n\x0c\x65valuator_id\x18\x01 \x01(\t\"\x19\n\x17\x44\x65leteEvaluatorResponse*\xf7\x03\n\rEvaluatorType\x12\x1e\n\x1a\x45VALUATOR_TYPE_UNSPECIFIED\x10\x00\x12\x1e\n\x1a\x45VALUATOR_TYPE_EXACT_MATCH\x10\x01\x12\x1b\n\x17\x45VALUATOR_TYPE_CONTAINS\x10\x02\x12\x18\n\x14\x45VALUATOR_TYPE_REGEX\x10\x03\x12$\n EVALUATOR_TYPE_NUMERIC_TOLERANCE\x10\x04\x12\x1d\n\x19\x45VALUATOR_TYPE_JSON_MATCH\x10\x05\x12\x1e\n\x1a\x45VALUATOR_TYPE_JSON_SCHEMA\x10\x06\x12\"\n\x1e\x45VALUATOR_TYPE_TOOL_CALL_MATCH\x10\x07\x12\x1c\n\x18\x45VALUATOR_TYPE_LLM_JUDGE\x10\x08\x12!\n\x1d\x45VALUATOR_TYPE_PAIRWISE_JUDGE\x10\t\x12\x1f\n\x1b\x45VALUATOR_TYPE_OUTPUT_MATCH\x10\n\x12&\n\"EVALUATOR_TYPE_OUTPUT_COMPLETENESS\x10\x0b\x12\x1e\n\x1a\x45VALUATOR_TYPE_HELPFULNESS\x10\x0c\x12\x1b\n\x17\x45VALUATOR_TYPE_TOXICITY\x10\r\x12\x1f\n\x1b\x45VALUATOR_TYPE_GROUNDEDNESS\x10\x0e\x32\xe1\x06\n\x10\x45valuatorService\x12\x97\x01\n\x0f\x43reateEvaluator\x12(.evaltrail.api.v1.CreateEvaluatorRequest\x1a).evaltrail.api.v1.CreateEvaluatorResponse\"/\xca\xf3\x18+\x08\x02\x12\x0fPOST evaluators\x1a\tevaluator \x01*\tevaluator\x12{\n\x0eListEvaluators\x12\'.evaltrail.api.v1.ListEvaluatorsRequest\x1a(.evaltrail.api.v1.ListEvaluatorsResponse\"\x16\xca\xf3\x18\x12\x08\x01\x12\x0eGET evaluators\x12\x8f\x01\n\x0cGetEvaluator\x12%.evaltrail.api.v1.GetEvaluatorRequest\x1a&.evaltrail.api.v1.GetEvaluatorResponse\"0\xca\xf3\x18,\x08\x01\x12\x1dGET evaluators/{evaluator_id}\x1a\tevaluator\x12\xa5\x01\n\x0fUpdateEvaluator\x12(.evaltrail.api.v1.UpdateEvaluatorRequest\x1a).evaltrail.api.v1.UpdateEvaluatorResponse\"=\xca\xf3\x18\x39\x08\x02\x12\x1fPATCH evaluators/{evaluator_id}\x1a\tevaluator*\tevaluator\x12Y\n\x08ScoreRow\x12!.evaltrail.api.v1.ScoreRowRequest\x1a\".evaltrail.api.v1.ScoreRowResponse\"\x06\xca\xf3\x18\x02\x08\x04\x12\x90\x01\n\x0f\x44\x65leteEvaluator\x12(.evaltrail.api.v1.DeleteEvaluatorRequest\x1a).evaltrail.api.v1.DeleteEvaluatorResponse\"(\xca\xf3\x18$\x08\x02\x12 DELETE evaluators/{evaluator_id}\x1a\x0e\xc2\xf3\x18\nexperimentb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'evaltrail.api.v1.evaluator_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
+  _globals['_LIVERULE_VARIABLESENTRY']._loaded_options = None
+  _globals['_LIVERULE_VARIABLESENTRY']._serialized_options = b'8\001'
   _globals['_EVALUATOR'].fields_by_name['parameters']._loaded_options = None
   _globals['_EVALUATOR'].fields_by_name['parameters']._serialized_options = b'\320\363\030\001'
   _globals['_EVALUATOR'].fields_by_name['schema']._loaded_options = None
@@ -49,32 +53,42 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_EVALUATORSERVICE'].methods_by_name['GetEvaluator']._serialized_options = b'\312\363\030,\010\001\022\035GET evaluators/{evaluator_id}\032\tevaluator'
   _globals['_EVALUATORSERVICE'].methods_by_name['UpdateEvaluator']._loaded_options = None
   _globals['_EVALUATORSERVICE'].methods_by_name['UpdateEvaluator']._serialized_options = b'\312\363\0309\010\002\022\037PATCH evaluators/{evaluator_id}\032\tevaluator*\tevaluator'
+  _globals['_EVALUATORSERVICE'].methods_by_name['ScoreRow']._loaded_options = None
+  _globals['_EVALUATORSERVICE'].methods_by_name['ScoreRow']._serialized_options = b'\312\363\030\002\010\004'
   _globals['_EVALUATORSERVICE'].methods_by_name['DeleteEvaluator']._loaded_options = None
   _globals['_EVALUATORSERVICE'].methods_by_name['DeleteEvaluator']._serialized_options = b'\312\363\030$\010\002\022 DELETE evaluators/{evaluator_id}'
-  _globals['_EVALUATORTYPE']._serialized_start=1544
-  _globals['_EVALUATORTYPE']._serialized_end=2047
-  _globals['_EVALUATOR']._serialized_start=120
-  _globals['_EVALUATOR']._serialized_end=816
-  _globals['_CREATEEVALUATORREQUEST']._serialized_start=818
-  _globals['_CREATEEVALUATORREQUEST']._serialized_end=890
-  _globals['_CREATEEVALUATORRESPONSE']._serialized_start=892
-  _globals['_CREATEEVALUATORRESPONSE']._serialized_end=965
-  _globals['_LISTEVALUATORSREQUEST']._serialized_start=967
-  _globals['_LISTEVALUATORSREQUEST']._serialized_end=1055
-  _globals['_LISTEVALUATORSRESPONSE']._serialized_start=1057
-  _globals['_LISTEVALUATORSRESPONSE']._serialized_end=1178
-  _globals['_GETEVALUATORREQUEST']._serialized_start=1180
-  _globals['_GETEVALUATORREQUEST']._serialized_end=1223
-  _globals['_GETEVALUATORRESPONSE']._serialized_start=1225
-  _globals['_GETEVALUATORRESPONSE']._serialized_end=1295
-  _globals['_UPDATEEVALUATORREQUEST']._serialized_start=1297
-  _globals['_UPDATEEVALUATORREQUEST']._serialized_end=1391
-  _globals['_UPDATEEVALUATORRESPONSE']._serialized_start=1393
-  _globals['_UPDATEEVALUATORRESPONSE']._serialized_end=1466
-  _globals['_DELETEEVALUATORREQUEST']._serialized_start=1468
-  _globals['_DELETEEVALUATORREQUEST']._serialized_end=1514
-  _globals['_DELETEEVALUATORRESPONSE']._serialized_start=1516
-  _globals['_DELETEEVALUATORRESPONSE']._serialized_end=1541
-  _globals['_EVALUATORSERVICE']._serialized_start=2050
-  _globals['_EVALUATORSERVICE']._serialized_end=2824
+  _globals['_EVALUATORTYPE']._serialized_start=2207
+  _globals['_EVALUATORTYPE']._serialized_end=2710
+  _globals['_LIVERULE']._serialized_start=186
+  _globals['_LIVERULE']._serialized_end=579
+  _globals['_LIVERULE_VARIABLESENTRY']._serialized_start=446
+  _globals['_LIVERULE_VARIABLESENTRY']._serialized_end=494
+  _globals['_EVALUATOR']._serialized_start=582
+  _globals['_EVALUATOR']._serialized_end=1320
+  _globals['_CREATEEVALUATORREQUEST']._serialized_start=1322
+  _globals['_CREATEEVALUATORREQUEST']._serialized_end=1394
+  _globals['_CREATEEVALUATORRESPONSE']._serialized_start=1396
+  _globals['_CREATEEVALUATORRESPONSE']._serialized_end=1469
+  _globals['_LISTEVALUATORSREQUEST']._serialized_start=1471
+  _globals['_LISTEVALUATORSREQUEST']._serialized_end=1559
+  _globals['_LISTEVALUATORSRESPONSE']._serialized_start=1561
+  _globals['_LISTEVALUATORSRESPONSE']._serialized_end=1682
+  _globals['_GETEVALUATORREQUEST']._serialized_start=1684
+  _globals['_GETEVALUATORREQUEST']._serialized_end=1727
+  _globals['_GETEVALUATORRESPONSE']._serialized_start=1729
+  _globals['_GETEVALUATORRESPONSE']._serialized_end=1799
+  _globals['_UPDATEEVALUATORREQUEST']._serialized_start=1801
+  _globals['_UPDATEEVALUATORREQUEST']._serialized_end=1895
+  _globals['_UPDATEEVALUATORRESPONSE']._serialized_start=1897
+  _globals['_UPDATEEVALUATORRESPONSE']._serialized_end=1970
+  _globals['_SCOREROWREQUEST']._serialized_start=1972
+  _globals['_SCOREROWREQUEST']._serialized_end=2073
+  _globals['_SCOREROWRESPONSE']._serialized_start=2075
+  _globals['_SCOREROWRESPONSE']._serialized_end=2129
+  _globals['_DELETEEVALUATORREQUEST']._serialized_start=2131
+  _globals['_DELETEEVALUATORREQUEST']._serialized_end=2177
+  _globals['_DELETEEVALUATORRESPONSE']._serialized_start=2179
+  _globals['_DELETEEVALUATORRESPONSE']._serialized_end=2204
+  _globals['_EVALUATORSERVICE']._serialized_start=2713
+  _globals['_EVALUATORSERVICE']._serialized_end=3578
 # @@protoc_insertion_point(module_scope)

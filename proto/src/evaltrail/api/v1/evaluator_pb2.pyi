@@ -4,6 +4,8 @@ isort:skip_file
 """
 
 from collections import abc as _abc
+from evaltrail.api.v1 import common_pb2 as _common_pb2
+from evaltrail.api.v1 import experiment_pb2 as _experiment_pb2
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from google.protobuf import timestamp_pb2 as _timestamp_pb2
@@ -86,6 +88,101 @@ EVALUATOR_TYPE_GROUNDEDNESS: EvaluatorType.ValueType  # 14
 Global___EvaluatorType: _TypeAlias = EvaluatorType  # noqa: Y015
 
 @_typing.final
+class LiveRule(_message.Message):
+    """Which traces a saved evaluator scores as they arrive. Those of experiments are left alone."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class VariablesEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    ACTIVE_FIELD_NUMBER: _builtins.int
+    SAMPLING_RATE_FIELD_NUMBER: _builtins.int
+    HOURLY_CAP_FIELD_NUMBER: _builtins.int
+    TRACE_NAME_FIELD_NUMBER: _builtins.int
+    MODEL_FIELD_NUMBER: _builtins.int
+    ENVIRONMENT_FIELD_NUMBER: _builtins.int
+    TAGS_FIELD_NUMBER: _builtins.int
+    VARIABLES_FIELD_NUMBER: _builtins.int
+    active: _builtins.bool
+    """Default: true."""
+    sampling_rate: _builtins.float
+    """The share of the matching traces to score. Default 1."""
+    hourly_cap: _builtins.int
+    """The most to score in one hour of the clock. Default 1,000."""
+    trace_name: _builtins.str
+    """Only traces with this name, model and environment, and all these tags."""
+    model: _builtins.str
+    environment: _builtins.str
+    @_builtins.property
+    def tags(self) -> _common_pb2.Strings: ...
+    @_builtins.property
+    def variables(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """Where input, output, context, tool_calls or metadata.KEY comes from, such as `input.question`,
+        or `retrieve:output` for that of the span with this name. An empty path removes its variable.
+        """
+
+    def __init__(
+        self,
+        *,
+        active: _builtins.bool | None = ...,
+        sampling_rate: _builtins.float | None = ...,
+        hourly_cap: _builtins.int | None = ...,
+        trace_name: _builtins.str | None = ...,
+        model: _builtins.str | None = ...,
+        environment: _builtins.str | None = ...,
+        tags: _common_pb2.Strings | None = ...,
+        variables: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_active", b"_active", "_environment", b"_environment", "_hourly_cap", b"_hourly_cap", "_model", b"_model", "_sampling_rate", b"_sampling_rate", "_trace_name", b"_trace_name", "active", b"active", "environment", b"environment", "hourly_cap", b"hourly_cap", "model", b"model", "sampling_rate", b"sampling_rate", "tags", b"tags", "trace_name", b"trace_name"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_active", b"_active", "_environment", b"_environment", "_hourly_cap", b"_hourly_cap", "_model", b"_model", "_sampling_rate", b"_sampling_rate", "_trace_name", b"_trace_name", "active", b"active", "environment", b"environment", "hourly_cap", b"hourly_cap", "model", b"model", "sampling_rate", b"sampling_rate", "tags", b"tags", "trace_name", b"trace_name", "variables", b"variables"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__active: _TypeAlias = _typing.Literal["active"]  # noqa: Y015
+    _WhichOneofArgType__active: _TypeAlias = _typing.Literal["_active", b"_active"]  # noqa: Y015
+    _WhichOneofReturnType__environment: _TypeAlias = _typing.Literal["environment"]  # noqa: Y015
+    _WhichOneofArgType__environment: _TypeAlias = _typing.Literal["_environment", b"_environment"]  # noqa: Y015
+    _WhichOneofReturnType__hourly_cap: _TypeAlias = _typing.Literal["hourly_cap"]  # noqa: Y015
+    _WhichOneofArgType__hourly_cap: _TypeAlias = _typing.Literal["_hourly_cap", b"_hourly_cap"]  # noqa: Y015
+    _WhichOneofReturnType__model: _TypeAlias = _typing.Literal["model"]  # noqa: Y015
+    _WhichOneofArgType__model: _TypeAlias = _typing.Literal["_model", b"_model"]  # noqa: Y015
+    _WhichOneofReturnType__sampling_rate: _TypeAlias = _typing.Literal["sampling_rate"]  # noqa: Y015
+    _WhichOneofArgType__sampling_rate: _TypeAlias = _typing.Literal["_sampling_rate", b"_sampling_rate"]  # noqa: Y015
+    _WhichOneofReturnType__trace_name: _TypeAlias = _typing.Literal["trace_name"]  # noqa: Y015
+    _WhichOneofArgType__trace_name: _TypeAlias = _typing.Literal["_trace_name", b"_trace_name"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__active) -> _WhichOneofReturnType__active | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__environment) -> _WhichOneofReturnType__environment | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__hourly_cap) -> _WhichOneofReturnType__hourly_cap | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__model) -> _WhichOneofReturnType__model | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__sampling_rate) -> _WhichOneofReturnType__sampling_rate | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__trace_name) -> _WhichOneofReturnType__trace_name | None: ...
+
+Global___LiveRule: _TypeAlias = LiveRule  # noqa: Y015
+
+@_typing.final
 class Evaluator(_message.Message):
     """A field that the type has no use for is refused."""
 
@@ -110,6 +207,7 @@ class Evaluator(_message.Message):
     RELATIVE_TOLERANCE_FIELD_NUMBER: _builtins.int
     SCHEMA_FIELD_NUMBER: _builtins.int
     IN_ORDER_FIELD_NUMBER: _builtins.int
+    LIVE_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """The score's name. Default: the type's."""
     type: Global___EvaluatorType.ValueType
@@ -144,6 +242,10 @@ class Evaluator(_message.Message):
     """For tool_call_match: whether the calls must also come in the expected order."""
     @_builtins.property
     def created_at(self) -> _timestamp_pb2.Timestamp: ...
+    @_builtins.property
+    def live(self) -> Global___LiveRule:
+        """Not for comparers and pairwise judges. An edit changes the fields of it that are given."""
+
     def __init__(
         self,
         *,
@@ -166,10 +268,11 @@ class Evaluator(_message.Message):
         relative_tolerance: _builtins.float | None = ...,
         schema: _builtins.str = ...,
         in_order: _builtins.bool | None = ...,
+        live: Global___LiveRule | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_comparer", b"_comparer", "_connection_id", b"_connection_id", "_id", b"_id", "_ignore_case", b"_ignore_case", "_in_order", b"_in_order", "_lower_is_better", b"_lower_is_better", "_model", b"_model", "_pattern", b"_pattern", "_project_id", b"_project_id", "_prompt", b"_prompt", "_relative_tolerance", b"_relative_tolerance", "_tolerance", b"_tolerance", "_value", b"_value", "_version", b"_version", "comparer", b"comparer", "connection_id", b"connection_id", "created_at", b"created_at", "id", b"id", "ignore_case", b"ignore_case", "in_order", b"in_order", "lower_is_better", b"lower_is_better", "model", b"model", "pattern", b"pattern", "project_id", b"project_id", "prompt", b"prompt", "relative_tolerance", b"relative_tolerance", "tolerance", b"tolerance", "value", b"value", "version", b"version"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_comparer", b"_comparer", "_connection_id", b"_connection_id", "_id", b"_id", "_ignore_case", b"_ignore_case", "_in_order", b"_in_order", "_lower_is_better", b"_lower_is_better", "_model", b"_model", "_pattern", b"_pattern", "_project_id", b"_project_id", "_prompt", b"_prompt", "_relative_tolerance", b"_relative_tolerance", "_tolerance", b"_tolerance", "_value", b"_value", "_version", b"_version", "comparer", b"comparer", "connection_id", b"connection_id", "created_at", b"created_at", "id", b"id", "ignore_case", b"ignore_case", "in_order", b"in_order", "live", b"live", "lower_is_better", b"lower_is_better", "model", b"model", "pattern", b"pattern", "project_id", b"project_id", "prompt", b"prompt", "relative_tolerance", b"relative_tolerance", "tolerance", b"tolerance", "value", b"value", "version", b"version"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_comparer", b"_comparer", "_connection_id", b"_connection_id", "_id", b"_id", "_ignore_case", b"_ignore_case", "_in_order", b"_in_order", "_lower_is_better", b"_lower_is_better", "_model", b"_model", "_pattern", b"_pattern", "_project_id", b"_project_id", "_prompt", b"_prompt", "_relative_tolerance", b"_relative_tolerance", "_tolerance", b"_tolerance", "_value", b"_value", "_version", b"_version", "comparer", b"comparer", "connection_id", b"connection_id", "created_at", b"created_at", "id", b"id", "ignore_case", b"ignore_case", "in_order", b"in_order", "lower_is_better", b"lower_is_better", "model", b"model", "name", b"name", "parameters", b"parameters", "pattern", b"pattern", "project_id", b"project_id", "prompt", b"prompt", "relative_tolerance", b"relative_tolerance", "schema", b"schema", "tolerance", b"tolerance", "type", b"type", "value", b"value", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_comparer", b"_comparer", "_connection_id", b"_connection_id", "_id", b"_id", "_ignore_case", b"_ignore_case", "_in_order", b"_in_order", "_lower_is_better", b"_lower_is_better", "_model", b"_model", "_pattern", b"_pattern", "_project_id", b"_project_id", "_prompt", b"_prompt", "_relative_tolerance", b"_relative_tolerance", "_tolerance", b"_tolerance", "_value", b"_value", "_version", b"_version", "comparer", b"comparer", "connection_id", b"connection_id", "created_at", b"created_at", "id", b"id", "ignore_case", b"ignore_case", "in_order", b"in_order", "live", b"live", "lower_is_better", b"lower_is_better", "model", b"model", "name", b"name", "parameters", b"parameters", "pattern", b"pattern", "project_id", b"project_id", "prompt", b"prompt", "relative_tolerance", b"relative_tolerance", "schema", b"schema", "tolerance", b"tolerance", "type", b"type", "value", b"value", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__comparer: _TypeAlias = _typing.Literal["comparer"]  # noqa: Y015
     _WhichOneofArgType__comparer: _TypeAlias = _typing.Literal["_comparer", b"_comparer"]  # noqa: Y015
@@ -405,6 +508,52 @@ class UpdateEvaluatorResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___UpdateEvaluatorResponse: _TypeAlias = UpdateEvaluatorResponse  # noqa: Y015
+
+@_typing.final
+class ScoreRowRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    EVALUATOR_FIELD_NUMBER: _builtins.int
+    ROW_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def evaluator(self) -> Global___Evaluator: ...
+    @_builtins.property
+    def row(self) -> _experiment_pb2.Row: ...
+    def __init__(
+        self,
+        *,
+        evaluator: Global___Evaluator | None = ...,
+        row: _experiment_pb2.Row | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["evaluator", b"evaluator", "row", b"row"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["evaluator", b"evaluator", "row", b"row"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ScoreRowRequest: _TypeAlias = ScoreRowRequest  # noqa: Y015
+
+@_typing.final
+class ScoreRowResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ROW_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def row(self) -> _experiment_pb2.Row:
+        """With the score, or why there is none."""
+
+    def __init__(
+        self,
+        *,
+        row: _experiment_pb2.Row | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["row", b"row"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["row", b"row"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ScoreRowResponse: _TypeAlias = ScoreRowResponse  # noqa: Y015
 
 @_typing.final
 class DeleteEvaluatorRequest(_message.Message):

@@ -55,6 +55,11 @@ class EvaluatorServiceStub:
                 request_serializer=evaltrail_dot_api_dot_v1_dot_evaluator__pb2.UpdateEvaluatorRequest.SerializeToString,
                 response_deserializer=evaltrail_dot_api_dot_v1_dot_evaluator__pb2.UpdateEvaluatorResponse.FromString,
                 _registered_method=True)
+        self.ScoreRow = channel.unary_unary(
+                '/evaltrail.api.v1.EvaluatorService/ScoreRow',
+                request_serializer=evaltrail_dot_api_dot_v1_dot_evaluator__pb2.ScoreRowRequest.SerializeToString,
+                response_deserializer=evaltrail_dot_api_dot_v1_dot_evaluator__pb2.ScoreRowResponse.FromString,
+                _registered_method=True)
         self.DeleteEvaluator = channel.unary_unary(
                 '/evaltrail.api.v1.EvaluatorService/DeleteEvaluator',
                 request_serializer=evaltrail_dot_api_dot_v1_dot_evaluator__pb2.DeleteEvaluatorRequest.SerializeToString,
@@ -95,6 +100,13 @@ class EvaluatorServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ScoreRow(self, request, context):
+        """Scores one row of live traffic, for the trace service.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def DeleteEvaluator(self, request, context):
         """Deletes an evaluator. Runs keep their copies.
         """
@@ -124,6 +136,11 @@ def add_EvaluatorServiceServicer_to_server(servicer, server):
                     servicer.UpdateEvaluator,
                     request_deserializer=evaltrail_dot_api_dot_v1_dot_evaluator__pb2.UpdateEvaluatorRequest.FromString,
                     response_serializer=evaltrail_dot_api_dot_v1_dot_evaluator__pb2.UpdateEvaluatorResponse.SerializeToString,
+            ),
+            'ScoreRow': grpc.unary_unary_rpc_method_handler(
+                    servicer.ScoreRow,
+                    request_deserializer=evaltrail_dot_api_dot_v1_dot_evaluator__pb2.ScoreRowRequest.FromString,
+                    response_serializer=evaltrail_dot_api_dot_v1_dot_evaluator__pb2.ScoreRowResponse.SerializeToString,
             ),
             'DeleteEvaluator': grpc.unary_unary_rpc_method_handler(
                     servicer.DeleteEvaluator,
@@ -240,6 +257,33 @@ class EvaluatorService:
             '/evaltrail.api.v1.EvaluatorService/UpdateEvaluator',
             evaltrail_dot_api_dot_v1_dot_evaluator__pb2.UpdateEvaluatorRequest.SerializeToString,
             evaltrail_dot_api_dot_v1_dot_evaluator__pb2.UpdateEvaluatorResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ScoreRow(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/evaltrail.api.v1.EvaluatorService/ScoreRow',
+            evaltrail_dot_api_dot_v1_dot_evaluator__pb2.ScoreRowRequest.SerializeToString,
+            evaltrail_dot_api_dot_v1_dot_evaluator__pb2.ScoreRowResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -43,6 +43,8 @@ class EvaluatorServiceStub:
     """Changes the fields given, which makes its next version. An empty text removes its field.
     The type cannot change.
     """
+    ScoreRow: _grpc.UnaryUnaryMultiCallable[_evaluator_pb2.ScoreRowRequest, _evaluator_pb2.ScoreRowResponse]
+    """Scores one row of live traffic, for the trace service."""
     DeleteEvaluator: _grpc.UnaryUnaryMultiCallable[_evaluator_pb2.DeleteEvaluatorRequest, _evaluator_pb2.DeleteEvaluatorResponse]
     """Deletes an evaluator. Runs keep their copies."""
 
@@ -61,6 +63,8 @@ class EvaluatorServiceAsyncStub(EvaluatorServiceStub):
     """Changes the fields given, which makes its next version. An empty text removes its field.
     The type cannot change.
     """
+    ScoreRow: _aio.UnaryUnaryMultiCallable[_evaluator_pb2.ScoreRowRequest, _evaluator_pb2.ScoreRowResponse]  # type: ignore[assignment]
+    """Scores one row of live traffic, for the trace service."""
     DeleteEvaluator: _aio.UnaryUnaryMultiCallable[_evaluator_pb2.DeleteEvaluatorRequest, _evaluator_pb2.DeleteEvaluatorResponse]  # type: ignore[assignment]
     """Deletes an evaluator. Runs keep their copies."""
 
@@ -100,6 +104,14 @@ class EvaluatorServiceServicer(metaclass=_abc_1.ABCMeta):
         """Changes the fields given, which makes its next version. An empty text removes its field.
         The type cannot change.
         """
+
+    @_abc_1.abstractmethod
+    def ScoreRow(
+        self,
+        request: _evaluator_pb2.ScoreRowRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_evaluator_pb2.ScoreRowResponse, _abc.Awaitable[_evaluator_pb2.ScoreRowResponse]]:
+        """Scores one row of live traffic, for the trace service."""
 
     @_abc_1.abstractmethod
     def DeleteEvaluator(

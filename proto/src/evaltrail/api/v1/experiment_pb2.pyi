@@ -127,6 +127,7 @@ class Experiment(_message.Message):
     ERROR_COUNT_FIELD_NUMBER: _builtins.int
     CREATED_AT_FIELD_NUMBER: _builtins.int
     PLANNED_ROW_COUNT_FIELD_NUMBER: _builtins.int
+    EXTERNAL_ID_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     project_id: _builtins.str
     name: _builtins.str
@@ -141,6 +142,7 @@ class Experiment(_message.Message):
     row_count: _builtins.int
     error_count: _builtins.int
     planned_row_count: _builtins.int
+    external_id: _builtins.str
     @_builtins.property
     def tags(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     @_builtins.property
@@ -167,10 +169,11 @@ class Experiment(_message.Message):
         error_count: _builtins.int = ...,
         created_at: _timestamp_pb2.Timestamp | None = ...,
         planned_row_count: _builtins.int | None = ...,
+        external_id: _builtins.str | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_base_experiment_id", b"_base_experiment_id", "_dataset_id", b"_dataset_id", "_dataset_version", b"_dataset_version", "_planned_row_count", b"_planned_row_count", "base_experiment_id", b"base_experiment_id", "created_at", b"created_at", "dataset_id", b"dataset_id", "dataset_version", b"dataset_version", "planned_row_count", b"planned_row_count"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_base_experiment_id", b"_base_experiment_id", "_dataset_id", b"_dataset_id", "_dataset_version", b"_dataset_version", "_external_id", b"_external_id", "_planned_row_count", b"_planned_row_count", "base_experiment_id", b"base_experiment_id", "created_at", b"created_at", "dataset_id", b"dataset_id", "dataset_version", b"dataset_version", "external_id", b"external_id", "planned_row_count", b"planned_row_count"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_base_experiment_id", b"_base_experiment_id", "_dataset_id", b"_dataset_id", "_dataset_version", b"_dataset_version", "_planned_row_count", b"_planned_row_count", "base_experiment_id", b"base_experiment_id", "created_at", b"created_at", "dataset_id", b"dataset_id", "dataset_version", b"dataset_version", "description", b"description", "error_count", b"error_count", "id", b"id", "lower_is_better", b"lower_is_better", "metadata", b"metadata", "name", b"name", "parameters", b"parameters", "planned_row_count", b"planned_row_count", "project_id", b"project_id", "repo_info", b"repo_info", "row_count", b"row_count", "source", b"source", "tags", b"tags"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_base_experiment_id", b"_base_experiment_id", "_dataset_id", b"_dataset_id", "_dataset_version", b"_dataset_version", "_external_id", b"_external_id", "_planned_row_count", b"_planned_row_count", "base_experiment_id", b"base_experiment_id", "created_at", b"created_at", "dataset_id", b"dataset_id", "dataset_version", b"dataset_version", "description", b"description", "error_count", b"error_count", "external_id", b"external_id", "id", b"id", "lower_is_better", b"lower_is_better", "metadata", b"metadata", "name", b"name", "parameters", b"parameters", "planned_row_count", b"planned_row_count", "project_id", b"project_id", "repo_info", b"repo_info", "row_count", b"row_count", "source", b"source", "tags", b"tags"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__base_experiment_id: _TypeAlias = _typing.Literal["base_experiment_id"]  # noqa: Y015
     _WhichOneofArgType__base_experiment_id: _TypeAlias = _typing.Literal["_base_experiment_id", b"_base_experiment_id"]  # noqa: Y015
@@ -178,6 +181,8 @@ class Experiment(_message.Message):
     _WhichOneofArgType__dataset_id: _TypeAlias = _typing.Literal["_dataset_id", b"_dataset_id"]  # noqa: Y015
     _WhichOneofReturnType__dataset_version: _TypeAlias = _typing.Literal["dataset_version"]  # noqa: Y015
     _WhichOneofArgType__dataset_version: _TypeAlias = _typing.Literal["_dataset_version", b"_dataset_version"]  # noqa: Y015
+    _WhichOneofReturnType__external_id: _TypeAlias = _typing.Literal["external_id"]  # noqa: Y015
+    _WhichOneofArgType__external_id: _TypeAlias = _typing.Literal["_external_id", b"_external_id"]  # noqa: Y015
     _WhichOneofReturnType__planned_row_count: _TypeAlias = _typing.Literal["planned_row_count"]  # noqa: Y015
     _WhichOneofArgType__planned_row_count: _TypeAlias = _typing.Literal["_planned_row_count", b"_planned_row_count"]  # noqa: Y015
     @_typing.overload
@@ -186,6 +191,8 @@ class Experiment(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__dataset_id) -> _WhichOneofReturnType__dataset_id | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__dataset_version) -> _WhichOneofReturnType__dataset_version | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__external_id) -> _WhichOneofReturnType__external_id | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__planned_row_count) -> _WhichOneofReturnType__planned_row_count | None: ...
 
@@ -793,6 +800,7 @@ class CreateExperimentRequest(_message.Message):
     REPO_INFO_FIELD_NUMBER: _builtins.int
     LOWER_IS_BETTER_FIELD_NUMBER: _builtins.int
     PLANNED_ROW_COUNT_FIELD_NUMBER: _builtins.int
+    EXTERNAL_ID_FIELD_NUMBER: _builtins.int
     project_id: _builtins.str
     name: _builtins.str
     """At most 256 characters."""
@@ -809,6 +817,8 @@ class CreateExperimentRequest(_message.Message):
     """The git state, as an object. Its `branch` guides the choice of a base."""
     planned_row_count: _builtins.int
     """How many rows it will have. With fewer it is unfinished, and passes no gate."""
+    external_id: _builtins.str
+    """Another system's id for it. With one, that and not the name tells whether it exists already."""
     @_builtins.property
     def tags(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     @_builtins.property
@@ -831,10 +841,11 @@ class CreateExperimentRequest(_message.Message):
         repo_info: _builtins.str = ...,
         lower_is_better: _abc.Iterable[_builtins.str] | None = ...,
         planned_row_count: _builtins.int | None = ...,
+        external_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_planned_row_count", b"_planned_row_count", "planned_row_count", b"planned_row_count"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_planned_row_count", b"_planned_row_count", "base_experiment_id", b"base_experiment_id", "dataset_id", b"dataset_id", "dataset_version", b"dataset_version", "description", b"description", "ensure_new", b"ensure_new", "lower_is_better", b"lower_is_better", "metadata", b"metadata", "name", b"name", "parameters", b"parameters", "planned_row_count", b"planned_row_count", "project_id", b"project_id", "repo_info", b"repo_info", "tags", b"tags"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_planned_row_count", b"_planned_row_count", "base_experiment_id", b"base_experiment_id", "dataset_id", b"dataset_id", "dataset_version", b"dataset_version", "description", b"description", "ensure_new", b"ensure_new", "external_id", b"external_id", "lower_is_better", b"lower_is_better", "metadata", b"metadata", "name", b"name", "parameters", b"parameters", "planned_row_count", b"planned_row_count", "project_id", b"project_id", "repo_info", b"repo_info", "tags", b"tags"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__planned_row_count: _TypeAlias = _typing.Literal["planned_row_count"]  # noqa: Y015
     _WhichOneofArgType__planned_row_count: _TypeAlias = _typing.Literal["_planned_row_count", b"_planned_row_count"]  # noqa: Y015
@@ -877,6 +888,7 @@ class ListExperimentsRequest(_message.Message):
     CURSOR_FIELD_NUMBER: _builtins.int
     PAGE_FIELD_NUMBER: _builtins.int
     DATASET_VERSION_FIELD_NUMBER: _builtins.int
+    EXTERNAL_ID_FIELD_NUMBER: _builtins.int
     project_id: _builtins.str
     """Default: the key's project, else the default one. "*" lists all that the key may see."""
     dataset_id: _builtins.str
@@ -889,6 +901,7 @@ class ListExperimentsRequest(_message.Message):
     """From 1, in place of a cursor."""
     dataset_version: _builtins.str
     """Only experiments on this version of the dataset: a number, a label or an RFC 3339 time."""
+    external_id: _builtins.str
     def __init__(
         self,
         *,
@@ -900,10 +913,11 @@ class ListExperimentsRequest(_message.Message):
         cursor: _builtins.str = ...,
         page: _builtins.int = ...,
         dataset_version: _builtins.str = ...,
+        external_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["cursor", b"cursor", "dataset_id", b"dataset_id", "dataset_version", b"dataset_version", "limit", b"limit", "name", b"name", "page", b"page", "project_id", b"project_id", "source", b"source"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cursor", b"cursor", "dataset_id", b"dataset_id", "dataset_version", b"dataset_version", "external_id", b"external_id", "limit", b"limit", "name", b"name", "page", b"page", "project_id", b"project_id", "source", b"source"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1502,6 +1516,86 @@ class ListRowsResponse(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__next_cursor) -> _WhichOneofReturnType__next_cursor | None: ...
 
 Global___ListRowsResponse: _TypeAlias = ListRowsResponse  # noqa: Y015
+
+@_typing.final
+class FindRowsRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    EXPERIMENT_ID_FIELD_NUMBER: _builtins.int
+    ROW_IDS_FIELD_NUMBER: _builtins.int
+    PROJECT_ID_FIELD_NUMBER: _builtins.int
+    TRACE_IDS_FIELD_NUMBER: _builtins.int
+    experiment_id: _builtins.str
+    """Give an experiment and rows' ids,"""
+    project_id: _builtins.str
+    """or traces. The project defaults to all that the key may see."""
+    @_builtins.property
+    def row_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    @_builtins.property
+    def trace_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    def __init__(
+        self,
+        *,
+        experiment_id: _builtins.str = ...,
+        row_ids: _abc.Iterable[_builtins.str] | None = ...,
+        project_id: _builtins.str = ...,
+        trace_ids: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["experiment_id", b"experiment_id", "project_id", b"project_id", "row_ids", b"row_ids", "trace_ids", b"trace_ids"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___FindRowsRequest: _TypeAlias = FindRowsRequest  # noqa: Y015
+
+@_typing.final
+class FoundRow(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    EXPERIMENT_FIELD_NUMBER: _builtins.int
+    ROW_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def experiment(self) -> Global___Experiment:
+        """At least its id, project, name, source and time."""
+
+    @_builtins.property
+    def row(self) -> Global___Row: ...
+    def __init__(
+        self,
+        *,
+        experiment: Global___Experiment | None = ...,
+        row: Global___Row | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["experiment", b"experiment", "row", b"row"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["experiment", b"experiment", "row", b"row"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___FoundRow: _TypeAlias = FoundRow  # noqa: Y015
+
+@_typing.final
+class FindRowsResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    FOUND_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def found(self) -> _containers.RepeatedCompositeFieldContainer[Global___FoundRow]:
+        """Oldest first."""
+
+    def __init__(
+        self,
+        *,
+        found: _abc.Iterable[Global___FoundRow] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["found", b"found"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___FindRowsResponse: _TypeAlias = FindRowsResponse  # noqa: Y015
 
 @_typing.final
 class GetSummaryRequest(_message.Message):

@@ -95,6 +95,11 @@ class ExperimentServiceStub:
                 request_serializer=evaltrail_dot_api_dot_v1_dot_experiment__pb2.ListRowsRequest.SerializeToString,
                 response_deserializer=evaltrail_dot_api_dot_v1_dot_experiment__pb2.ListRowsResponse.FromString,
                 _registered_method=True)
+        self.FindRows = channel.unary_unary(
+                '/evaltrail.api.v1.ExperimentService/FindRows',
+                request_serializer=evaltrail_dot_api_dot_v1_dot_experiment__pb2.FindRowsRequest.SerializeToString,
+                response_deserializer=evaltrail_dot_api_dot_v1_dot_experiment__pb2.FindRowsResponse.FromString,
+                _registered_method=True)
         self.GetSummary = channel.unary_unary(
                 '/evaltrail.api.v1.ExperimentService/GetSummary',
                 request_serializer=evaltrail_dot_api_dot_v1_dot_experiment__pb2.GetSummaryRequest.SerializeToString,
@@ -216,6 +221,13 @@ class ExperimentServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def FindRows(self, request, context):
+        """Finds rows by their ids, or by their traces.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def GetSummary(self, request, context):
         """Averages each score and metric, and tests it against a base experiment.
         """
@@ -320,6 +332,11 @@ def add_ExperimentServiceServicer_to_server(servicer, server):
                     servicer.ListRows,
                     request_deserializer=evaltrail_dot_api_dot_v1_dot_experiment__pb2.ListRowsRequest.FromString,
                     response_serializer=evaltrail_dot_api_dot_v1_dot_experiment__pb2.ListRowsResponse.SerializeToString,
+            ),
+            'FindRows': grpc.unary_unary_rpc_method_handler(
+                    servicer.FindRows,
+                    request_deserializer=evaltrail_dot_api_dot_v1_dot_experiment__pb2.FindRowsRequest.FromString,
+                    response_serializer=evaltrail_dot_api_dot_v1_dot_experiment__pb2.FindRowsResponse.SerializeToString,
             ),
             'GetSummary': grpc.unary_unary_rpc_method_handler(
                     servicer.GetSummary,
@@ -677,6 +694,33 @@ class ExperimentService:
             '/evaltrail.api.v1.ExperimentService/ListRows',
             evaltrail_dot_api_dot_v1_dot_experiment__pb2.ListRowsRequest.SerializeToString,
             evaltrail_dot_api_dot_v1_dot_experiment__pb2.ListRowsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def FindRows(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/evaltrail.api.v1.ExperimentService/FindRows',
+            evaltrail_dot_api_dot_v1_dot_experiment__pb2.FindRowsRequest.SerializeToString,
+            evaltrail_dot_api_dot_v1_dot_experiment__pb2.FindRowsResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -59,6 +59,8 @@ class ExperimentServiceStub:
     """Streams every row, whole, as a file."""
     ListRows: _grpc.UnaryUnaryMultiCallable[_experiment_pb2.ListRowsRequest, _experiment_pb2.ListRowsResponse]
     """Lists rows, by default in the order they were first written."""
+    FindRows: _grpc.UnaryUnaryMultiCallable[_experiment_pb2.FindRowsRequest, _experiment_pb2.FindRowsResponse]
+    """Finds rows by their ids, or by their traces."""
     GetSummary: _grpc.UnaryUnaryMultiCallable[_experiment_pb2.GetSummaryRequest, _experiment_pb2.GetSummaryResponse]
     """Averages each score and metric, and tests it against a base experiment."""
     CompareExperiments: _grpc.UnaryUnaryMultiCallable[_experiment_pb2.CompareExperimentsRequest, _experiment_pb2.CompareExperimentsResponse]
@@ -103,6 +105,8 @@ class ExperimentServiceAsyncStub(ExperimentServiceStub):
     """Streams every row, whole, as a file."""
     ListRows: _aio.UnaryUnaryMultiCallable[_experiment_pb2.ListRowsRequest, _experiment_pb2.ListRowsResponse]  # type: ignore[assignment]
     """Lists rows, by default in the order they were first written."""
+    FindRows: _aio.UnaryUnaryMultiCallable[_experiment_pb2.FindRowsRequest, _experiment_pb2.FindRowsResponse]  # type: ignore[assignment]
+    """Finds rows by their ids, or by their traces."""
     GetSummary: _aio.UnaryUnaryMultiCallable[_experiment_pb2.GetSummaryRequest, _experiment_pb2.GetSummaryResponse]  # type: ignore[assignment]
     """Averages each score and metric, and tests it against a base experiment."""
     CompareExperiments: _aio.UnaryUnaryMultiCallable[_experiment_pb2.CompareExperimentsRequest, _experiment_pb2.CompareExperimentsResponse]  # type: ignore[assignment]
@@ -216,6 +220,14 @@ class ExperimentServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_experiment_pb2.ListRowsResponse, _abc.Awaitable[_experiment_pb2.ListRowsResponse]]:
         """Lists rows, by default in the order they were first written."""
+
+    @_abc_1.abstractmethod
+    def FindRows(
+        self,
+        request: _experiment_pb2.FindRowsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_experiment_pb2.FindRowsResponse, _abc.Awaitable[_experiment_pb2.FindRowsResponse]]:
+        """Finds rows by their ids, or by their traces."""
 
     @_abc_1.abstractmethod
     def GetSummary(

@@ -33,6 +33,7 @@ class _TroubleEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Trouble.Value
     TROUBLE_NEW_ERRORS: _Trouble.ValueType  # 2
     """More outputs and scores failed than in the previous run."""
     TROUBLE_FAILED: _Trouble.ValueType  # 3
+    """Or it stopped at its `max_cost`."""
     TROUBLE_NOT_STARTED: _Trouble.ValueType  # 4
 
 class Trouble(_Trouble, metaclass=_TroubleEnumTypeWrapper): ...
@@ -43,6 +44,7 @@ TROUBLE_REGRESSED: Trouble.ValueType  # 1
 TROUBLE_NEW_ERRORS: Trouble.ValueType  # 2
 """More outputs and scores failed than in the previous run."""
 TROUBLE_FAILED: Trouble.ValueType  # 3
+"""Or it stopped at its `max_cost`."""
 TROUBLE_NOT_STARTED: Trouble.ValueType  # 4
 Global___Trouble: _TypeAlias = Trouble  # noqa: Y015
 
@@ -253,7 +255,7 @@ class Finding(_message.Message):
     """For a regression: the score, and the experiment that it is worse than."""
     base_experiment_id: _builtins.str
     is_known: _builtins.bool
-    """An earlier firing found this regression too, so it is no cause for another alert."""
+    """An alert has told of this regression, and it has not got significantly worse since."""
     def __init__(
         self,
         *,

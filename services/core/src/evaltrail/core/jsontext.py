@@ -52,6 +52,14 @@ def check(field: str, text: str) -> None:
             raise too_deep(f'"{field}"')
 
 
+def is_valid(text: str) -> bool:
+    try:
+        check("", text)
+    except Invalid:
+        return False
+    return bool(text)
+
+
 def check_object(field: str, text: str) -> None:
     check(field, text)
     if is_given(text) and not text.lstrip().startswith("{"):
@@ -114,3 +122,13 @@ def value_key(text: str) -> int:
 def with_strings(text: str, change: Callable[[str], str]) -> str:
     """The JSON with each of its strings changed, and all else as written."""
     return _STRINGS.sub(lambda found: encode(change(plain(found[0]))), text)
+
+
+def from_text(text: str) -> str:
+    """For text that may be JSON without saying so: an object or an array, else a string."""
+    return text if text[:1] in ("{", "[") and is_valid(text) else encode(text)
+
+
+def parse(text: str | bytes) -> Any:
+    """Into Python's values, except that a number with a fraction stays as it was written."""
+    return _parse_keeping_numbers(text)

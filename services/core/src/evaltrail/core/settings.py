@@ -28,6 +28,8 @@ class Settings(msgspec.Struct, frozen=True, rename=lambda name: f"EVALTRAIL_{nam
     dataset_address: str = "dataset:8710"
     experiment_address: str = "experiment:8710"
     scheduler_address: str = "scheduler:8710"
+    trace_address: str = "trace:8710"
+    trace_retention_days: Annotated[float, msgspec.Meta(gt=0, le=36_500)] = 30
     # The gateway's address as users reach it, for links in alerts.
     public_url: str = f"http://127.0.0.1:{DEFAULT_HTTP_PORT}"
     # How long PostgreSQL lets a replica that has stopped responding keep an entity's lock.

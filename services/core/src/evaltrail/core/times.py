@@ -6,6 +6,8 @@ from functools import lru_cache
 
 from google.protobuf.timestamp_pb2 import Timestamp
 
+from evaltrail.core.errors import Invalid
+
 EXAMPLE_TIME = "2027-01-04T09:00:00Z"
 
 
@@ -28,4 +30,7 @@ def timestamp(time: datetime) -> Timestamp:
 
 
 def moment(time: Timestamp) -> datetime:
-    return time.ToDatetime(UTC)
+    try:
+        return time.ToDatetime(UTC)
+    except ValueError as error:
+        raise Invalid(str(error)) from None

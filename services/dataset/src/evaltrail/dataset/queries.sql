@@ -121,6 +121,20 @@ SELECT id, input, expected_output, metadata, tags, source_trace_id, source_span_
  WHERE dataset_id || id = ANY (ARRAY(SELECT $1::text || unnest($2::text[])))
    AND until_version = 2147483647;
 
+-- name: find_items_anywhere
+-- In the dataset $1, or else in all of the project $2, at the version $4.
+SELECT found.*, datasets.id AS dataset_id, name
+  FROM datasets
+ CROSS JOIN LATERAL (
+        SELECT id, input, expected_output, metadata, tags, source_trace_id, source_span_id, status,
+               created_at, updated_at
+          FROM items
+         WHERE dataset_id || id = ANY (ARRAY(SELECT datasets.id || unnest($3::text[])))
+           AND until_version > $4 AND since_version <= $4
+        OFFSET 0
+       ) AS found
+ WHERE deleted_at IS NULL AND ($1::text = '' OR datasets.id = $1) AND ($1 <> '' OR project_id = $2);
+
 -- name: list_items
 -- Pages by key, so a deep page costs the same as the first. Status 0 is any status.
 SELECT id, input, expected_output, metadata, tags, source_trace_id, source_span_id, status,

@@ -8,15 +8,14 @@ from evaltrail.api.v1 import (
     run_pb2,
     work_pb2,
 )
-from evaltrail.core.outbound import open_session
 from evaltrail.core.process import Process
-from evaltrail.core.schemas.checking import Validator
 from evaltrail.experiment.catalog.projection import CATALOG
 from evaltrail.experiment.catalog.service import CatalogService
 from evaltrail.experiment.comparison.service import ComparisonService
 from evaltrail.experiment.connections.projection import CONNECTIONS
 from evaltrail.experiment.connections.service import ConnectionService
 from evaltrail.experiment.connections.stored import Vault
+from evaltrail.experiment.evaluators.live_service import LiveService
 from evaltrail.experiment.evaluators.projection import EVALUATORS
 from evaltrail.experiment.evaluators.service import EvaluatorService
 from evaltrail.experiment.gate.service import GateService
@@ -35,6 +34,7 @@ from evaltrail.experiment.runs.tasks import TaskService
 from evaltrail.experiment.runs.work_service import WorkService
 from evaltrail.experiment.summary.reading import MeasurementReader
 from evaltrail.experiment.summary.service import SummaryService
+from evaltrail.experiment.worker.tools import open_tools
 
 
 async def assemble(process: Process) -> None:
@@ -46,10 +46,8 @@ async def assemble(process: Process) -> None:
     await queue.create()
     dispatcher = Dispatcher(store, queue, process.own_call)
     process.in_background(dispatcher.run())
-    session = await process.closing.enter_async_context(open_session())
-    validator, vault, measurements = Validator(), Vault(settings.secrets_key), MeasurementReader()
-    process.closing.push_async_callback(validator.close)
-    evaluators = EvaluatorService(store, validator)
+    tools, vault = await open_tools(process), Vault(settings.secrets_key)
+    measurements, evaluators = MeasurementReader(), EvaluatorService(store, tools.validator)
     planner = Planner(store, peers, evaluators, measurements)
 
     server.add(
@@ -62,9 +60,9 @@ async def assemble(process: Process) -> None:
         ComparisonService(store, measurements),
         GateService(store, measurements),
     )
-    server.add(connection_pb2, "ConnectionService", ConnectionService(store, vault, session))
+    server.add(connection_pb2, "ConnectionService", ConnectionService(store, vault, tools.session))
     server.add(prompt_pb2, "PromptService", PromptService(store))
-    server.add(evaluator_pb2, "EvaluatorService", evaluators)
+    server.add(evaluator_pb2, "EvaluatorService", evaluators, LiveService(store, vault, tools))
     server.add(
         run_pb2,
         "RunService",

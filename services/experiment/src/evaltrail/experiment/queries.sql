@@ -1,7 +1,7 @@
 -- name: add_experiment
 INSERT INTO experiments (id, project_id, name, source, dataset_id, dataset_version,
-                         base_experiment_id, branch, details, created_at)
-VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10);
+                         base_experiment_id, branch, details, created_at, external_id)
+VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11);
 
 -- name: update_experiment
 UPDATE experiments SET name = $2, base_experiment_id = $3, details = $4 WHERE id = $1;
@@ -23,6 +23,10 @@ SELECT id, project_id, source, name, details, deleted_at FROM experiments WHERE 
 -- name: find_named_experiment
 SELECT id FROM experiments WHERE name = $2 AND project_id = $1 AND deleted_at IS NULL;
 
+-- name: find_external_experiment
+SELECT id FROM experiments WHERE external_id = $2 AND project_id = $1 AND deleted_at IS NULL
+ ORDER BY created_at DESC LIMIT 1;
+
 -- name: find_numbered_names
 -- The name $2, and those that go on with a hyphen. A full stop sorts next after a hyphen.
 SELECT name FROM experiments
@@ -38,9 +42,10 @@ SELECT id, project_id, name, source, dataset_id, dataset_version, base_experimen
    AND ($4::text = '' OR name = $4)
    AND ($5::smallint = 0 OR source = $5)
    AND ($6::integer IS NULL OR dataset_version = $6)
-   AND ($7::timestamptz IS NULL OR (created_at, id) < ($7, $8))
+   AND ($7::text = '' OR external_id = $7)
+   AND ($8::timestamptz IS NULL OR (created_at, id) < ($8, $9))
  ORDER BY created_at DESC, id DESC
-OFFSET $9 LIMIT $10;
+OFFSET $10 LIMIT $11;
 
 -- name: count_experiments
 SELECT count(*) FROM experiments
@@ -48,7 +53,8 @@ SELECT count(*) FROM experiments
    AND ($2::text = '' OR dataset_id = $2)
    AND ($3::text = '' OR name = $3)
    AND ($4::smallint = 0 OR source = $4)
-   AND ($5::integer IS NULL OR dataset_version = $5);
+   AND ($5::integer IS NULL OR dataset_version = $5)
+   AND ($6::text = '' OR external_id = $6);
 
 -- name: count_by_dataset
 SELECT dataset_id, count(*), max(created_at) FROM experiments
@@ -112,6 +118,14 @@ SELECT id FROM rows WHERE experiment_id || id = ANY (ARRAY(SELECT $1::text || un
 SELECT id, input, output, expected, error, scores, metrics, metadata, tags, trace_id, span_id,
        dataset_item_id, notes, review
   FROM rows WHERE experiment_id || id = ANY (ARRAY(SELECT $1::text || unnest($2::text[])));
+
+-- name: find_rows_of_traces
+SELECT rows.id, input, output, expected, error, scores, metrics, metadata, tags, trace_id, span_id,
+       dataset_item_id, notes, experiment_id, project_id, name, source, created_at
+  FROM rows JOIN experiments ON experiments.id = experiment_id
+ WHERE trace_id COLLATE "C" = ANY ($2::text[]) AND trace_id IS NOT NULL
+   AND ($1::text IS NULL OR project_id = $1) AND deleted_at IS NULL
+ ORDER BY created_at, position LIMIT $3;
 
 -- name: list_rows
 -- Pages by key, so a deep page costs the same as the first.

@@ -29,7 +29,8 @@ async def assemble(process: Process) -> None:
     process.server.add(access_pb2, "AccessService", access)
     process.server.add(audit_pb2, "AuditService", AuditService(process.peers))
 
-    http = HttpServer(create_app(process.keyring, process.peers), settings.host, settings.http_port)
+    app = create_app(process.keyring, process.peers, settings.public_url)
+    http = HttpServer(app, settings.host, settings.http_port)
     serving = process.in_background(http.serve([http.listener]))
 
     @process.draining.push_async_callback

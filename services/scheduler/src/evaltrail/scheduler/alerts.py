@@ -17,7 +17,7 @@ from evaltrail.scheduler.sql import SQL
 from evaltrail.scheduler.stored import Decision, Schedules, details_of
 from evaltrail.scheduler.webhooks import Vault
 
-CALL_SECONDS_MAX = 15
+ANSWER_SECONDS_MAX = 15
 # Together about a day.
 RETRY_SECONDS = (1, 5, 30, 120, 600, 1800, 3600, 7200, 18_000, 54_000)
 
@@ -41,7 +41,7 @@ class Alerts:
             (firing,) = await turn.db.fetch(SQL["find_firing"], schedule_id, number)
             if firing["alert_due_at"] is None or firing["alert_due_at"] > turn.time:
                 return None  # Another replica got here first.
-            retry_at = turn.time + timedelta(seconds=2 * CALL_SECONDS_MAX)
+            retry_at = turn.time + timedelta(seconds=2 * ANSWER_SECONDS_MAX)
             return Decision(events.AlertAttempted(number=number, retry_at=timestamp(retry_at)))
 
         if not await self._schedules.decide(schedule_id, claim):
@@ -82,7 +82,7 @@ class Alerts:
                 id_, now, body.decode()
             ),
         }
-        timeout = outbound.timeout(CALL_SECONDS_MAX)
+        timeout = outbound.timeout(ANSWER_SECONDS_MAX)
         # Viewers read these errors, and the address is a secret, so nothing is quoted in them.
         try:
             async with self._session.post(

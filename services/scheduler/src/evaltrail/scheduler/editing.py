@@ -5,20 +5,27 @@ from datetime import datetime
 from evaltrail.api.v1 import scheduler_pb2 as api
 from evaltrail.api.v1.dataset_pb2 import GetVersionRequest
 from evaltrail.api.v1.dataset_pb2_grpc import DatasetServiceStub
-from evaltrail.api.v1.experiment_pb2 import GetExperimentRequest
+from evaltrail.api.v1.experiment_pb2 import SOURCE_RUN, GetExperimentRequest, GetSummaryRequest
 from evaltrail.api.v1.experiment_pb2_grpc import ExperimentServiceStub
 from evaltrail.api.v1.options_pb2 import ROLE_ADMIN
-from evaltrail.api.v1.run_pb2 import PreflightRunRequest, StartRunRequest
+from evaltrail.api.v1.run_pb2 import (
+    RUN_STATUS_COMPLETED,
+    GetRunRequest,
+    PreflightRunRequest,
+    StartRunRequest,
+)
 from evaltrail.api.v1.run_pb2_grpc import RunServiceStub
 from evaltrail.core.errors import Invalid
 from evaltrail.core.limits import check_name
+from evaltrail.core.rpc.asking import ask
 from evaltrail.core.rpc.calls import Call, require_role
-from evaltrail.core.rpc.peers import CALL_SECONDS_MAX, Peers
+from evaltrail.core.rpc.peers import Peers
 from evaltrail.core.store.commands import Turn
 from evaltrail.core.store.store import Store
 from evaltrail.core.times import timestamp
 from evaltrail.events.v1 import scheduler_pb2 as events
 from evaltrail.scheduler import timing, webhooks
+from evaltrail.scheduler.findings import is_sound
 from evaltrail.scheduler.firing import Clock
 from evaltrail.scheduler.stored import details_of, entity_of, find, read, record, schedule_of
 
@@ -32,6 +39,14 @@ def times_in(request: Edit | api.PreviewScheduleRequest) -> api.Schedule:
     )
 
 
+def _baseline_in(request: Edit, old: api.Schedule) -> str | None:
+    """None if it stays as it is."""
+    if request.HasField("baseline_experiment_id"):
+        return request.baseline_experiment_id
+    base_id = request.run.base_experiment_id
+    return None if base_id in ("", old.run.base_experiment_id) else base_id
+
+
 def _edited(old: api.Schedule, request: Edit, now: datetime) -> api.Schedule:
     new = api.Schedule()
     new.CopyFrom(old)
@@ -39,10 +54,8 @@ def _edited(old: api.Schedule, request: Edit, now: datetime) -> api.Schedule:
     check_name("name", new.name)
     if request.HasField("run"):
         new.run.CopyFrom(request.run)
-        if request.run.base_experiment_id not in ("", old.run.base_experiment_id):
-            new.baseline_experiment_id = request.run.base_experiment_id
-    if request.HasField("baseline_experiment_id"):
-        new.baseline_experiment_id = request.baseline_experiment_id
+    if (baseline_id := _baseline_in(request, old)) is not None:
+        new.baseline_experiment_id = baseline_id
     if request.HasField("enabled"):
         new.enabled = request.enabled
     if request.HasField("at") or request.HasField("every") or not old.HasField("created_at"):
@@ -83,21 +96,33 @@ class Editing:
         self._clock = clock
 
     async def _check_run(self, call: Call, run: StartRunRequest) -> None:
-        plan = await self._runs.PreflightRun(
-            PreflightRunRequest(run=run), metadata=call.metadata, timeout=CALL_SECONDS_MAX
-        )
+        if run.reuse_outputs:
+            raise Invalid('with "reuseOutputs" a schedule would never see its model change')
+        plan = await ask(call, self._runs.PreflightRun, PreflightRunRequest(run=run))
         if plan.problems:
             raise Invalid(f"its run would be refused: {'; '.join(plan.problems)}")
 
-    async def _check_baseline(self, call: Call, request: Edit, project_id: str) -> None:
-        if id_ := request.baseline_experiment_id:
-            found = await self._experiments.GetExperiment(
-                GetExperimentRequest(experiment_id=id_),
-                metadata=call.metadata,
-                timeout=CALL_SECONDS_MAX,
+    async def _check_baseline(self, call: Call, id_: str, project_id: str) -> None:
+        if not id_:
+            return
+        found = (
+            await ask(
+                call, self._experiments.GetExperiment, GetExperimentRequest(experiment_id=id_)
             )
-            if found.experiment.project_id != project_id:
-                raise Invalid("the baseline belongs to another project")
+        ).experiment
+        if found.project_id != project_id:
+            raise Invalid("the baseline belongs to another project")
+        is_finished = found.row_count >= found.planned_row_count
+        if found.source == SOURCE_RUN:
+            run = (await ask(call, self._runs.GetRun, GetRunRequest(run_id=id_))).run
+            is_finished = run.status == RUN_STATUS_COMPLETED
+        query = GetSummaryRequest(experiment_id=id_, compare_to=id_)
+        if not (
+            is_finished and is_sound((await ask(call, self._experiments.GetSummary, query)).summary)
+        ):
+            raise Invalid(
+                f'"{found.name}" cannot be a baseline: it is unfinished, or mostly errors'
+            )
 
     def _webhook(
         self, call: Call, request: Edit, id_: str, sealed: bytes
@@ -129,13 +154,13 @@ class Editing:
         sealed, secret = self._webhook(call, request, id_, b"")
         times_in(request)
         check_name("run.datasetId", request.run.dataset_id)
-        dataset = await self._datasets.GetVersion(
-            GetVersionRequest(dataset_id=request.run.dataset_id),
-            metadata=call.metadata,
-            timeout=CALL_SECONDS_MAX,
+        dataset = await ask(
+            call, self._datasets.GetVersion, GetVersionRequest(dataset_id=request.run.dataset_id)
         )
         await self._check_run(call, request.run)
-        await self._check_baseline(call, request, dataset.project_id)
+        await self._check_baseline(
+            call, _baseline_in(request, api.Schedule()) or "", dataset.project_id
+        )
         blank = api.Schedule(name=dataset.dataset_name, enabled=True)
 
         async def create(turn: Turn) -> api.CreateScheduleResponse:
@@ -163,7 +188,7 @@ class Editing:
             raise Invalid('"run" replaces the old one whole, and must have the same "datasetId"')
         if request.HasField("run") or (request.enabled and not before.enabled):
             await self._check_run(call, (request if request.HasField("run") else before).run)
-        await self._check_baseline(call, request, before.project_id)
+        await self._check_baseline(call, _baseline_in(request, before) or "", before.project_id)
 
         async def update(turn: Turn) -> api.UpdateScheduleResponse:
             row = await find(turn.db, call, id_)

@@ -7,7 +7,6 @@ import msgspec
 
 from evaltrail.api.v1 import scheduler_pb2 as api
 from evaltrail.api.v1.experiment_pb2 import VERDICT_REGRESSED, Summary
-from evaltrail.api.v1.run_pb2 import STOP_CAUSE_VERDICT, Run
 from evaltrail.core.rpc.declarations import spelled
 from evaltrail.core.store.projection import counted
 
@@ -26,10 +25,10 @@ def error_count(summary: Summary) -> int:
     return rows + sum(max(0, score.errors - rows) for score in summary.scores)
 
 
-def is_sound(run: Run, summary: Summary) -> bool:
-    """Whether a completed run may be a base."""
+def is_sound(summary: Summary) -> bool:
+    """Whether a finished experiment may be a base."""
     worst = max([summary.error_count, *(score.errors for score in summary.scores)])
-    return run.stop_cause != STOP_CAUSE_VERDICT and 2 * worst < summary.row_count
+    return not summary.stop_reason and 2 * worst < summary.row_count
 
 
 def is_comparable(summary: Summary) -> bool:
@@ -58,10 +57,13 @@ def new_errors(summary: Summary, before: int) -> Iterator[api.Finding]:
         yield api.Finding(trouble=api.TROUBLE_NEW_ERRORS, message=message)
 
 
-def mark_known(findings: Sequence[api.Finding], last: api.Firing) -> None:
-    known = {(each.score, each.base_experiment_id) for each in last.findings if each.score}
+def mark_known(findings: Sequence[api.Finding], told: api.Firing, since: Summary) -> None:
+    """`since` compares this run with that of the firing whose alert has been sent."""
+    worse = {score.name for score in since.scores if score.verdict == VERDICT_REGRESSED}
+    known = {(each.score, each.base_experiment_id) for each in told.findings if each.score}
     for finding in findings:
-        finding.is_known = (finding.score, finding.base_experiment_id) in known
+        is_told = (finding.score, finding.base_experiment_id) in known
+        finding.is_known = is_told and finding.score not in worse
 
 
 def alert_body(schedule: api.Schedule, firing: api.Firing, time: datetime, url: str) -> bytes:

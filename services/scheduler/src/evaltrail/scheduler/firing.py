@@ -1,5 +1,7 @@
 """Firing: from a time that has come to exactly one run."""
 
+import asyncio
+import contextlib
 from collections.abc import Callable
 from datetime import datetime
 
@@ -8,16 +10,19 @@ from asyncpg import Record
 from evaltrail.api.v1 import run_pb2 as runs
 from evaltrail.api.v1.run_pb2_grpc import RunServiceStub
 from evaltrail.core.errors import Unavailable
-from evaltrail.core.rpc.asking import Refused, ask
+from evaltrail.core.rpc.asking import ask
 from evaltrail.core.rpc.peers import Peers
+from evaltrail.core.rpc.statuses import Refused
 from evaltrail.core.store.commands import Turn
 from evaltrail.core.store.sql import Db
 from evaltrail.core.times import timestamp
 from evaltrail.events.v1 import scheduler_pb2 as events
 from evaltrail.scheduler import timing
-from evaltrail.scheduler.concluding import BASES_MAX, Concluder
+from evaltrail.scheduler.concluding import BASES_MAX, DELETED, Concluder
 from evaltrail.scheduler.sql import SQL
 from evaltrail.scheduler.stored import Decision, Schedules, actor_of, details_of
+
+_GLANCE_SECONDS = 2
 
 Clock = Callable[[], datetime]
 
@@ -29,10 +34,17 @@ def _missed(count: int, times: list[datetime]) -> events.Missed:
 async def next_firing(db: Db, row: Record, fired: events.ScheduleFired) -> Decision:
     fired.number = row["firing_count"] + 1
     earlier = await db.fetch(SQL["list_sound_firings"], row["id"], fired.number, BASES_MAX)
+    run = details_of(row).settings.run
+    bases = [
+        run.base_experiment_id,
+        *(each["run_id"] for each in earlier),
+        row["baseline_experiment_id"],
+    ]
+    run.ClearField("base_experiment_id")
+    if not earlier or earlier[0]["number"] != fired.number - 1:
+        run.ClearField("stop_early")  # Only a whole run can be the next ones' base.
     request = runs.StartScheduledRunRequest(
-        run=details_of(row).settings.run,
-        schedule=actor_of(row),
-        bases=filter(None, [*(each["run_id"] for each in earlier), row["baseline_experiment_id"]]),
+        run=run, schedule=actor_of(row), bases=filter(None, bases)
     )
     return Decision(fired, request)
 
@@ -67,20 +79,22 @@ class Firings:
             )
             return await next_firing(turn.db, row, fired)
 
-        event = await self._schedules.decide(schedule_id, decide)
-        if isinstance(event, events.ScheduleFired):
-            await self.advance(schedule_id, event.number)
+        await self._schedules.decide(schedule_id, decide)
 
     async def _waiting_firing(self, schedule_id: str) -> int | None:
         """One that an outage is holding up. It will be the catch-up run, so no more are queued."""
         last = await self._schedules.row("find_last_timed_firing", schedule_id)
         if last is None or last["ended_at"]:
             return None
-        try:
-            run = await self.advance(schedule_id, last["number"])
-        except Unavailable:
-            return None if last["run_id"] else last["number"]
-        return last["number"] if run and run.warning else None
+        is_waiting = not last["run_id"]
+        with contextlib.suppress(Unavailable, Refused, TimeoutError):
+            async with asyncio.timeout(_GLANCE_SECONDS):
+                is_waiting = is_waiting or bool((await self._run(last["run_id"])).warning)
+        return last["number"] if is_waiting else None
+
+    async def _run(self, run_id: str) -> runs.Run:
+        request = runs.GetRunRequest(run_id=run_id)
+        return (await ask(self._schedules.own_call, self._runs.GetRun, request)).run
 
     async def advance(self, schedule_id: str, number: int) -> runs.Run | None:
         """Start the firing's run, or conclude it if that has ended. Returns the run, if any."""
@@ -90,13 +104,11 @@ class Firings:
         if not firing["run_id"]:
             return await self._start(schedule_id, number, firing["request"])
         try:
-            request = runs.GetRunRequest(run_id=firing["run_id"])
-            run = (await ask(self._schedules.own_call, self._runs.GetRun, request)).run
+            run = await self._run(firing["run_id"])
         except Refused as refusal:
-            is_deleted = refusal.reason == "EXPERIMENT_NOT_FOUND"
-            status = runs.RUN_STATUS_CANCELLED if is_deleted else runs.RUN_STATUS_FAILED
-            lost = runs.Run(id=firing["run_id"], status=status, error=str(refusal))
-            await self._concluder.after_run(schedule_id, number, lost)
+            if refusal.reason != DELETED:
+                raise
+            await self._concluder.after_run(schedule_id, number, runs.Run(id=firing["run_id"]))
             return None
         if run.HasField("ended_at") and not firing["ended_at"]:
             await self._concluder.after_run(schedule_id, number, run)

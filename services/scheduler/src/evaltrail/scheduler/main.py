@@ -33,16 +33,22 @@ async def assemble(process: Process, clock: Clock = now) -> None:
     schedules, vault = Schedules(store, process.own_call), Vault(settings.secrets_key)
     firings = Firings(schedules, peers, Concluder(schedules, peers, settings.public_url), clock)
     alerts = Alerts(schedules, vault, await process.closing.enter_async_context(open_session()))
+    advancing = Chore(
+        "open firings",
+        lambda: store.fetch(SQL["list_open_firings"]),
+        *(firings.advance, TICK_SECONDS, FIRINGS_AT_ONCE),
+    )
+
+    async def fire(schedule_id: str) -> None:
+        await firings.fire_if_due(schedule_id)
+        advancing.hurry()
+
     for work in (
+        advancing,
         Chore(
             "due schedules",
             lambda: store.fetch(SQL["list_due_schedules"], clock()),
-            *(firings.fire_if_due, TICK_SECONDS, FIRINGS_AT_ONCE),
-        ),
-        Chore(
-            "open firings",
-            lambda: store.fetch(SQL["list_open_firings"]),
-            *(firings.advance, TICK_SECONDS, FIRINGS_AT_ONCE),
+            *(fire, TICK_SECONDS, FIRINGS_AT_ONCE),
         ),
         Chore(
             "alerts",

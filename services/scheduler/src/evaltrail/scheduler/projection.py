@@ -62,6 +62,7 @@ async def apply(db: Db, change: Change) -> None:
                 list(troubles) if troubles or event.is_compared else None,  # Else it was cancelled.
                 conclusion.firing.findings[0].message if is_refused else None,
                 event.becomes_baseline,
+                api.TROUBLE_REGRESSED in troubles,
             )
         case events.AlertAttempted(number=number):
             await run("note_alert", number, _time(event, "retry_at"), 1, None)
@@ -93,7 +94,8 @@ def describe(event: Message) -> str:
             return f"Firing {number} started the run {run_id}"
         case events.FiringEnded(number=number, troubles=troubles):
             found = ", ".join(spelled(api.Trouble, each) for each in troubles) or "no trouble"
-            return f"Firing {number} ended with {found}"
+            pinned = ", and its run is the new baseline" if event.becomes_baseline else ""
+            return f"Firing {number} ended with {found}{pinned}"
         case events.AlertAttempted(number=number):
             return f"Sending the alert of firing {number}"
         case events.AlertDelivered(number=number):

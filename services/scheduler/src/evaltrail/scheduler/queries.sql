@@ -69,12 +69,15 @@ UPDATE firings SET run_id = $3, request = NULL, ended_at = NULL, conclusion = ''
 -- name: end_firing
 WITH firing AS (
     UPDATE firings
-       SET ended_at = $3, is_sound = $4, is_compared = $5, error_count = $6, conclusion = $7, alert_due_at = $8
+       SET ended_at = $3, is_sound = $4, is_compared = $5, error_count = $6, conclusion = $7, alert_due_at = $8,
+           has_alert = $8::timestamptz IS NOT NULL, has_regressed = $12
      WHERE schedule_id = $1 AND number = $2
     RETURNING run_id
 )
 UPDATE schedules
-   SET troubles = coalesce($9, troubles), last_error = coalesce($10, last_error),
+   SET troubles = CASE WHEN $9::integer[] IS NULL OR EXISTS (SELECT FROM firings WHERE schedule_id = $1 AND number > $2 AND ended_at IS NOT NULL)
+                       THEN troubles ELSE $9 END,
+       last_error = coalesce($10, last_error),
        baseline_experiment_id = CASE WHEN $11 THEN (SELECT run_id FROM firing) ELSE baseline_experiment_id END
  WHERE id = $1;
 
@@ -97,11 +100,18 @@ SELECT number, run_id, ended_at FROM firings WHERE schedule_id = $1 AND due_at I
  ORDER BY number DESC LIMIT 1;
 
 -- name: list_sound_firings
-SELECT run_id, error_count FROM firings WHERE schedule_id = $1 AND number < $2 AND is_sound
+SELECT run_id, error_count, number FROM firings WHERE schedule_id = $1 AND number < $2 AND is_sound
  ORDER BY number DESC LIMIT $3;
 
--- name: find_last_conclusion
-SELECT conclusion FROM firings WHERE schedule_id = $1 AND is_compared ORDER BY number DESC LIMIT 1;
+-- name: find_told_regression
+-- The last one whose alert was not lost, unless a sound run since then had none.
+SELECT run_id, conclusion, has_regressed FROM firings
+ WHERE schedule_id = $1 AND number < $2
+   AND CASE WHEN has_regressed THEN has_alert AND (alert_due_at IS NOT NULL OR alert_error IS NULL) ELSE is_sound END
+ ORDER BY number DESC LIMIT 1;
+
+-- name: find_earlier_open_firing
+SELECT number FROM firings WHERE ended_at IS NULL AND schedule_id = $1 AND number < $2 LIMIT 1;
 
 -- name: list_open_firings
 SELECT schedule_id, number FROM firings WHERE ended_at IS NULL ORDER BY fired_at;

@@ -34,9 +34,9 @@ class SchedulerService:
         self, _call: Call, request: api.PreviewScheduleRequest
     ) -> api.PreviewScheduleResponse:
         check_range("count", request.count, PREVIEW_COUNT_MAX)
-        if not 0 <= request.after.seconds < 1 << 35:
-            raise Invalid('"after" must be from the year 1970 to 3000')
         after = moment(request.after) if request.HasField("after") else self._clock()
+        if not 1970 <= after.year <= 3000:
+            raise Invalid('"after" must be from the year 1970 to 3000')
         times = takewhile(
             lambda time: time.year - after.year <= PREVIEW_YEARS_MAX,
             timing.times_after(times_in(request), after),

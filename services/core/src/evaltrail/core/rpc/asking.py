@@ -1,4 +1,4 @@
-"""Calling another service from background work, which must tell a refusal from an outage."""
+"""Calling another service in a way that tells a refusal from an outage."""
 
 from typing import TypeVar
 
@@ -7,16 +7,10 @@ import grpc
 from evaltrail.core.errors import Unavailable
 from evaltrail.core.rpc.calls import IDEMPOTENCY_KEY, Call
 from evaltrail.core.rpc.peers import CALL_SECONDS_MAX
-from evaltrail.core.rpc.statuses import code_of, info_of, status_of
+from evaltrail.core.rpc.statuses import Refused, code_of, status_of
 
 Request = TypeVar("Request")
 Response = TypeVar("Response")
-
-
-class Refused(Exception):
-    def __init__(self, reason: str, message: str) -> None:
-        super().__init__(message)
-        self.reason = reason
 
 
 async def ask(
@@ -32,4 +26,4 @@ async def ask(
         status = status_of(error)
     if code_of(status) is grpc.StatusCode.UNAVAILABLE:
         raise Unavailable(status.message)
-    raise Refused(info_of(status).reason, status.message)
+    raise Refused(status)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 from evaltrail.api.v1.common_pb2 import Actor
@@ -51,6 +51,7 @@ class Call:
     request_id: str
     keyring: Keyring
     idempotency: Idempotency | None = None
+    headers: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def metadata(self) -> tuple[tuple[str, str], ...]:
@@ -76,6 +77,16 @@ class Call:
         if not self.caller.sees(project_id) or not await self.keyring.has_project(project_id):
             raise NotFound.of("project", project_id)
         return project_id
+
+    async def project_named(self, name_or_id: str) -> str:
+        """As `project`, for a client that may know it by its name."""
+        if name_or_id and name_or_id not in self.keyring.projects:
+            if not any(each.name == name_or_id for each in self.keyring.projects.values()):
+                await self.keyring.following.refresh()
+            for each in self.keyring.projects.values():
+                if each.name == name_or_id and self.caller.sees(each.id):
+                    return each.id
+        return await self.project(name_or_id)
 
     async def projects(self, requested: str) -> str | None:
         """The project to list, or None for all of them."""

@@ -40,14 +40,16 @@ class Method:
         return "_".join("stream" if streaming else "unary" for streaming in streams)
 
 
-def methods_of(service: object) -> list[Method]:
+def methods_of(
+    service: object, role: options_pb2.Role.ValueType = options_pb2.ROLE_UNSPECIFIED
+) -> list[Method]:
     descriptor = cast(ServiceDescriptor, service)
     methods = [
         Method(
             method.name,
             f"/{descriptor.full_name}/{method.name}",
             option(descriptor, options_pb2.host),
-            option(method, options_pb2.rpc),
+            options_pb2.Rpc(role=role) if role else option(method, options_pb2.rpc),
             message_class(method.input_type),
             message_class(method.output_type),
             method,

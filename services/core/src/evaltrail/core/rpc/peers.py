@@ -8,7 +8,7 @@ from evaltrail.core.settings import Settings
 # Protobuf can take a little more room than the JSON that it was made from.
 MESSAGE_BYTES_MAX = REQUEST_BYTES_MAX + 16 * MEGABYTE
 CALL_SECONDS_MAX = 120
-JOURNAL_HOSTS = ("gateway", "dataset", "experiment", "scheduler")
+JOURNAL_HOSTS = ("gateway", "dataset", "experiment", "scheduler", "trace")
 
 _OPTIONS = [
     ("grpc.max_receive_message_length", -1),

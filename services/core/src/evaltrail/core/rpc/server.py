@@ -12,7 +12,7 @@ from google.protobuf.message import DecodeError
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
-from evaltrail.api.v1.options_pb2 import ROLE_SERVICE
+from evaltrail.api.v1.options_pb2 import ROLE_SERVICE, ROLE_UNSPECIFIED, Role
 from evaltrail.core.errors import Fatal, Invalid
 from evaltrail.core.rpc import calls
 from evaltrail.core.rpc.calls import Call
@@ -38,8 +38,17 @@ class Server:
             ]
         )
 
-    def add(self, module: ModuleType, name: str, *servicers: object) -> None:
-        """Serve each RPC of the named service by the method of that name in snake case."""
+    def add(
+        self,
+        module: ModuleType,
+        name: str,
+        *servicers: object,
+        role: Role.ValueType = ROLE_UNSPECIFIED,
+    ) -> None:
+        """Serve each RPC of the named service by the method of that name in snake case.
+
+        `role` is for a service whose protos are not ours, and so declare none.
+        """
         service = module.DESCRIPTOR.services_by_name[name]
         offered = {name: getattr(each, name) for each in servicers for name in dir(each)}
         handlers = {
@@ -47,7 +56,7 @@ class Server:
                 self._handler(method, offered[method.python_name]),
                 response_serializer=method.response_type.SerializeToString,
             )
-            for method in methods_of(service)
+            for method in methods_of(service, role)
         }
         handler = grpc.method_handlers_generic_handler(service.full_name, handlers)
         self._server.add_generic_rpc_handlers([handler])
@@ -117,7 +126,7 @@ class Server:
             calls.require_role(caller, method.rpc.role)
             key = calls.idempotency_key_in(headers)
             idempotency = Idempotency(api_key, method.path, key) if key else None
-            yield Call(caller, api_key, request_id, self._keyring, idempotency)
+            yield Call(caller, api_key, request_id, self._keyring, idempotency, headers)
             code = grpc.StatusCode.OK
         except Exception as error:
             status = status_of(error)

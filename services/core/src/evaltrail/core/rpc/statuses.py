@@ -2,13 +2,15 @@
 
 import asyncpg
 import grpc
-from google.rpc.error_details_pb2 import ErrorInfo
+from google.protobuf.duration_pb2 import Duration
+from google.rpc.error_details_pb2 import ErrorInfo, RetryInfo
 from google.rpc.status_pb2 import Status
 
 from evaltrail.core.errors import Internal, Invalid, ServiceError, Unavailable
 from evaltrail.core.outages import OUTAGES
 from evaltrail.core.telemetry import log
 
+RETRY_SECONDS = 1
 DETAILS_KEY = "grpc-status-details-bin"
 # A status travels in trailers, twice, and clients refuse more than 8 KB of those.
 _MESSAGE_BYTES_MAX = 1500
@@ -26,11 +28,22 @@ def info_of(status: Status) -> ErrorInfo:
     return info
 
 
+class Refused(Exception):
+    """Another service's answer, which is passed on as it is unless it is caught."""
+
+    def __init__(self, status: Status) -> None:
+        super().__init__(status.message)
+        self.status = status
+        self.reason = info_of(status).reason
+
+
 def status_of(error: Exception) -> Status:
     """What the caller is told. Only the log learns the particulars of an outage or a bug."""
     match error:
         case ServiceError():
             return _status(error)
+        case Refused():
+            return error.status
         case grpc.aio.AioRpcError():
             return _passed_on(error)
         case asyncpg.CharacterNotInRepertoireError():
@@ -47,6 +60,8 @@ def _status(error: ServiceError) -> Status:
     status = Status(code=error.code.value[0], message=message)
     info = ErrorInfo(reason=error.reason, domain="evaltrail", metadata=error.details)
     status.details.add().Pack(info)
+    if isinstance(error, Unavailable):
+        status.details.add().Pack(RetryInfo(retry_delay=Duration(seconds=RETRY_SECONDS)))
     return status
 
 

@@ -150,6 +150,26 @@ class ItemService:
             reading.timed_item_of(row, response.items.add)
         return response
 
+    async def find_items(self, call: Call, request: api.FindItemsRequest) -> api.FindItemsResponse:
+        check_count("ids", len(request.ids))
+        project_id, version = None, reading.VERSION_MAX - 1
+        if request.dataset_id:
+            dataset = await find_dataset(self._store, call, request.dataset_id)
+            async with self._store.reading() as db:
+                version = (await reading.resolve_version(db, dataset.id, request.version)).version
+        else:
+            project_id = await call.project(request.project_id)
+        response = api.FindItemsResponse()
+        for row in await self._store.search(
+            SQL["find_items_anywhere"], request.dataset_id, project_id, list(request.ids), version
+        ):
+            response.found.add(
+                dataset_id=row["dataset_id"],
+                dataset_name=row["name"],
+                item=reading.timed_item_of(row),
+            )
+        return response
+
     async def _place(self, dataset: Listed, request: api.ListItemsRequest) -> tuple[Scope, int]:
         """Which items are listed, and where the page begins."""
         cursor = read_cursor(request.cursor, tuple[Int32, Int64])

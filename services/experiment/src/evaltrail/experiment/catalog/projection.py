@@ -26,6 +26,7 @@ async def apply(db: Db, change: Change) -> None:
             branch_of(details.experiment),
             details.experiment.SerializeToString(),
             change.time,
+            details.experiment.external_id or None,
         )
 
     match change.event:

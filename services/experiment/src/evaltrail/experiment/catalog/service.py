@@ -44,7 +44,7 @@ def _experiment(row: Record) -> api.Experiment:
 
 async def read_experiment(db: Db, experiment_id: str) -> api.Experiment:
     (row,) = await db.fetch(
-        SQL["list_experiments"], experiment_id, None, "", "", 0, None, None, None, 0, 1
+        SQL["list_experiments"], experiment_id, None, "", "", 0, None, "", None, None, 0, 1
     )
     return _experiment(row)
 
@@ -79,7 +79,9 @@ class CatalogService:
             repo_info=request.repo_info,
             lower_is_better=request.lower_is_better,
             planned_row_count=request.planned_row_count or None,
+            external_id=request.external_id or None,
         )
+        check_name("externalId", request.external_id or "none")
         domain.check_details(details)
         created = events.ExperimentCreated(
             experiment_id=new_id("exp"), base_experiment_id=request.base_experiment_id or None
@@ -89,7 +91,10 @@ class CatalogService:
         new = Listed(created.experiment_id, project_id, api.SOURCE_API)
 
         async def create(turn: Turn) -> api.CreateExperimentResponse:
-            known = await turn.db.fetchval(SQL["find_named_experiment"], project_id, request.name)
+            query = "find_external_experiment" if request.external_id else "find_named_experiment"
+            known = await turn.db.fetchval(
+                SQL[query], project_id, request.external_id or request.name
+            )
             if known and not request.ensure_new:
                 experiment = await read_experiment(turn.db, known)
                 return api.CreateExperimentResponse(experiment=experiment, existed=True)
@@ -126,7 +131,14 @@ class CatalogService:
                 self._peers, call, request.dataset_id, request.dataset_version
             )
             version = pinned.version.version
-        filters = (project_id, request.dataset_id, request.name, request.source, version)
+        filters = (
+            project_id,
+            request.dataset_id,
+            request.name,
+            request.source,
+            version,
+            request.external_id,
+        )
         after = read_cursor(request.cursor, tuple[datetime, str])
         found = await self._store.search(
             SQL["list_experiments"],

@@ -45,20 +45,12 @@ def _text(evaluator: Evaluator, text: str) -> str:
     return (text.casefold() if evaluator.ignore_case else text).strip()
 
 
-def _valid(text: str) -> str | None:
-    try:
-        jsontext.check("output", text)
-    except Invalid:
-        return None
-    return text or None
-
-
 def json_in(value: str) -> str | None:
     """The JSON that a string is, or holds in its only code fence. Any other value is itself."""
     text = jsontext.plain(value).strip()
     parts = text.split("```")
     fenced = re.sub(r"\A(json|\w+\n)", "", parts[1]).strip() if len(parts) == 3 else ""
-    return _valid(text) or _valid(fenced)
+    return next(filter(jsontext.is_valid, (text, fenced)), None)
 
 
 def exact_match(evaluator: Evaluator, row: Row) -> Score:
@@ -66,7 +58,7 @@ def exact_match(evaluator: Evaluator, row: Row) -> Score:
     if row.expected.lstrip().startswith('"'):
         return Score(answer == expected)
     return Score(
-        bool(_valid(answer)) and jsontext.canonical(answer) == jsontext.canonical(expected)
+        jsontext.is_valid(answer) and jsontext.canonical(answer) == jsontext.canonical(expected)
     )
 
 

@@ -11,13 +11,14 @@ from evaltrail.core.limits import check_name, check_size
 from evaltrail.core.rpc.declarations import spelled
 from evaltrail.experiment.evaluators import managed
 from evaltrail.experiment.evaluators.checks import compiled
+from evaltrail.experiment.evaluators.live_rules import complete_rule
 from evaltrail.experiment.models.dialects import check_parameters
 from evaltrail.experiment.prompts.templates import braced, is_metadata, variables_in
 
 # A pairwise judge's score for two outputs that are equally good.
 TIE = 0.5
 _OF_A_SAVED_ONE: Final = ("id", "version", "created_at", "project_id")
-_OF_ALL = {"name", "type", "lower_is_better", "comparer"}
+_OF_ALL = {"name", "type", "lower_is_better", "comparer", "live"}
 _OF_JUDGES = {"connection_id", "model", "parameters", "prompt"}
 _OF_CHECKS: dict[int, set[str]] = {
     api.EVALUATOR_TYPE_EXACT_MATCH: {"ignore_case"},
@@ -93,6 +94,10 @@ def checked(given: api.Evaluator) -> api.Evaluator:
     evaluator = api.Evaluator(**fields)
     check_name("name", evaluator.name)
     (_check_judge if is_judge(evaluator) else _check_check)(evaluator)
+    if evaluator.HasField("live"):
+        if is_comparer(evaluator) or is_pairwise(evaluator):
+            raise Invalid('live traffic has nothing to compare with, so this cannot have "live"')
+        complete_rule(evaluator.live)
     return evaluator
 
 
@@ -127,13 +132,15 @@ def updated(old: api.Evaluator, given: api.Evaluator) -> api.Evaluator:
     new.CopyFrom(old)
     if old.comparer == ("expected_output" in variables_in(old.prompt)):
         new.ClearField("comparer")  # It follows the new prompt as it did the old.
+    if given.live.HasField("tags"):
+        new.live.ClearField("tags")  # Merging would add to them.
     new.MergeFrom(given)
     return checked(new)
 
 
 def method_of(evaluator: api.Evaluator) -> bytes:
     """The same for evaluators whose scores can be compared."""
-    aside = {*_OF_A_SAVED_ONE, "name", "connection_id", "lower_is_better"}
+    aside = {*_OF_A_SAVED_ONE, "name", "connection_id", "lower_is_better", "live"}
     fields = {f.name: value for f, value in evaluator.ListFields() if f.name not in aside}
     for name in fields.keys() & {"parameters", "schema"}:
         fields[name] = jsontext.canonical(fields[name]).decode()

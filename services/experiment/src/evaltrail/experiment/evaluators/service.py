@@ -54,6 +54,8 @@ class EvaluatorService:
             for id_ in dict.fromkeys(ids)
         ]
         evaluators += map(domain.checked, unsaved)
+        for evaluator in evaluators:
+            evaluator.ClearField("live")
         for name, count in Counter(each.name for each in evaluators).items():
             if count > 1:
                 raise Invalid(

@@ -13,7 +13,6 @@ API_VERSION = "2026-10-21"
 MAX_TOKENS_DEFAULT = 4096
 
 _DATA_URL = re.compile(r"data:([^;,]+);base64,(.*)", re.DOTALL)
-_parse = msgspec.json.Decoder(float_hook=msgspec.Raw).decode
 
 
 class _Block(msgspec.Struct):
@@ -47,7 +46,7 @@ def _block(part: Any) -> Any:
             return {"type": "image", "source": {"type": "url", "url": url}}
         case {"id": id_, "function": {"name": name} as function}:
             arguments = function.get("arguments") or {}
-            given = _parse(arguments) if isinstance(arguments, str) else arguments
+            given = jsontext.parse(arguments) if isinstance(arguments, str) else arguments
             return {"type": "tool_use", "id": id_, "name": name, "input": given}
     return part
 
@@ -88,7 +87,7 @@ def _tool_choice(choice: Any) -> Any:
 
 
 def _write(model: str, parameters: Members, chat: Members) -> Members:
-    request = _parse(
+    request = jsontext.parse(
         msgspec.json.encode(
             {"max_tokens": MAX_TOKENS_DEFAULT, **parameters, "model": model, **chat}
         )

@@ -1,13 +1,11 @@
 """Keeping a connection's secrets out of what is stored. No I/O."""
 
-import contextlib
 import re
 from collections.abc import Iterable
 from urllib.parse import quote
 
 from evaltrail.api.v1.connection_pb2 import ConnectionSecrets
 from evaltrail.core import jsontext
-from evaltrail.core.errors import Invalid
 
 _QUOTED_CHARACTERS_MAX = 500
 _SECRET_CHARACTERS_MIN = 6
@@ -40,8 +38,7 @@ class Redaction:
     def quote(self, said: bytes | str) -> str:
         """For an error. Providers repeat a refused key in theirs."""
         text = said if isinstance(said, str) else said.decode(errors="replace")
-        with contextlib.suppress(Invalid):  # Escapes could hide a secret.
-            jsontext.check("the reply", text)
+        if jsontext.is_valid(text):  # Escapes could hide a secret.
             text = jsontext.with_strings(text, lambda each: _without(self._all, each))
         return _without(self._all, text).strip()[:_QUOTED_CHARACTERS_MAX]
 

@@ -25,6 +25,16 @@ def is_messages(value: str | msgspec.Raw) -> bool:
         return False
 
 
+def _without_placeholders(messages: str) -> str:
+    if not messages.lstrip().startswith("["):
+        return messages
+    kinds = (
+        (each, jsontext.members(jsontext.written(each)).get("type"))
+        for each in split_messages(messages)
+    )
+    return jsontext.encode([each for each, kind in kinds if kind != msgspec.Raw(b'"placeholder"')])
+
+
 def has_user_turn(messages: str) -> bool:
     return any(message.role == "user" for message in _decode_roles(messages))
 
@@ -42,12 +52,13 @@ def user_says(text: str) -> dict[str, str]:
     return {"role": "user", "content": text}
 
 
-def check_text(template: str, messages: str) -> None:
+def check_text(template: str, messages: str, *, is_for_a_run: bool = True) -> None:
+    """A saved prompt may also have Langfuse's placeholders, which its client fills."""
     check_size("the prompt", len(template) + len(messages))
     jsontext.check("messages", messages)
     if bool(template) == jsontext.is_given(messages):
         raise Invalid('a prompt has either a "template" or "messages"')
-    if not template and not is_messages(messages):
+    if not (template or is_messages(messages if is_for_a_run else _without_placeholders(messages))):
         raise Invalid('"messages" must be an array like [{"role": "user", "content": "{{input}}"}]')
 
 

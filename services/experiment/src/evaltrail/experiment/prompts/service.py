@@ -80,6 +80,8 @@ async def pinned_prompt(store: Store, project_id: str, asked: api.Prompt) -> api
     )
     if found := (await _list(store, project_id, query)).prompts:
         saved = found[0]
+        if saved.messages and not chats.is_messages(saved.messages):
+            raise Invalid(f'the prompt "{saved.name}" has a placeholder, which a run cannot fill')
         return api.Prompt(
             template=saved.template,
             messages=saved.messages,
@@ -100,7 +102,7 @@ class PromptService:
     ) -> api.CreatePromptResponse:
         check_size("the prompt", request.ByteSize())
         check_name("name", request.name)
-        chats.check_text(request.template, request.messages)
+        chats.check_text(request.template, request.messages, is_for_a_run=False)
         jsontext.check("config", request.config)
         check_names("tags", request.tags)
         check_text("message", request.message)

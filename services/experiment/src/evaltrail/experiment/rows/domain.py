@@ -131,5 +131,6 @@ def output_of(row: Row) -> Row:
         tool_calls=row.tool_calls,
         metrics={name: value for name, value in row.metrics.items() if name != "judge_cost"},
         trace_id=row.trace_id or None,
+        span_id=row.span_id or None,
         reused_from=row.reused_from or None,
     )

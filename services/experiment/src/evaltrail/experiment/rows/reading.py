@@ -9,12 +9,15 @@ from asyncpg import Record
 from evaltrail.api.v1 import experiment_pb2 as api
 from evaltrail.api.v1.common_pb2 import EXPORT_FORMAT_CSV, EXPORT_FORMAT_XLSX
 from evaltrail.core.exports.files import export
+from evaltrail.core.limits import REQUEST_RECORDS_MAX, check_count
 from evaltrail.core.paging import Int64, cursor_at, page_size, read_cursor
 from evaltrail.core.rpc.calls import Call
 from evaltrail.core.scanning import budgeted, read_page, scan
 from evaltrail.core.searching import Search
 from evaltrail.core.store.store import Store
+from evaltrail.core.times import timestamp
 from evaltrail.experiment.catalog.lookup import find_experiment
+from evaltrail.experiment.catalog.service import read_experiment
 from evaltrail.experiment.rows import exporting, ordering
 from evaltrail.experiment.rows.table import row_of
 from evaltrail.experiment.sql import SQL
@@ -73,6 +76,30 @@ class RowReader:
             return rows, None
         last = int(positions[last_rank - 1])
         return rows, cursor_at(float(keys[last - 1]), last)
+
+    async def find_rows(self, call: Call, request: api.FindRowsRequest) -> api.FindRowsResponse:
+        check_count("ids", len(request.row_ids) + len(request.trace_ids))
+        response = api.FindRowsResponse()
+        if request.experiment_id:
+            id_ = (await find_experiment(self._store, call, request.experiment_id)).id
+            async with self._store.reading() as db:
+                experiment = await read_experiment(db, id_)
+                for row in await db.fetch(SQL["find_rows"], id_, list(request.row_ids)):
+                    response.found.add(experiment=experiment, row=row_of(row))
+            return response
+        project_id = await call.projects(request.project_id or "*")
+        for row in await self._store.fetch(
+            SQL["find_rows_of_traces"], project_id, list(request.trace_ids), REQUEST_RECORDS_MAX
+        ):
+            experiment = api.Experiment(
+                id=row["experiment_id"],
+                project_id=row["project_id"],
+                name=row["name"],
+                source=row["source"],
+                created_at=timestamp(row["created_at"]),
+            )
+            response.found.add(experiment=experiment, row=row_of(row))
+        return response
 
     async def export_rows(
         self, call: Call, request: api.ExportRowsRequest

@@ -8,7 +8,8 @@ from evaltrail.api.v1 import work_pb2 as api
 from evaltrail.experiment.models.endpoint import CannotGoOn
 from evaltrail.experiment.worker.budget import Budget
 from evaltrail.experiment.worker.recorder import Recorder
-from evaltrail.experiment.worker.row_maker import RowMaker, Tools
+from evaltrail.experiment.worker.row_maker import RowMaker
+from evaltrail.experiment.worker.tools import Tools
 
 
 class SliceAttempt:

@@ -9,12 +9,12 @@ from nats.js.api import ConsumerConfig
 
 from evaltrail.api.v1 import work_pb2 as api
 from evaltrail.core.outages import OUTAGES
-from evaltrail.core.rpc.asking import Refused
+from evaltrail.core.rpc.statuses import Refused
 from evaltrail.core.telemetry import log
 from evaltrail.experiment.runs.domain import SLICE_ENDED, STALE_ATTEMPT
 from evaltrail.experiment.runs.queue import STREAM, SUBJECTS, WorkQueue
 from evaltrail.experiment.worker.attempt import SliceAttempt
-from evaltrail.experiment.worker.row_maker import Tools
+from evaltrail.experiment.worker.tools import Tools
 
 SLICES_AT_ONCE = 256
 # A slice whose worker has been silent for this long goes to another.

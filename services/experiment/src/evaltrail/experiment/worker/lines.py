@@ -9,7 +9,7 @@ from collections.abc import AsyncIterator
 
 from evaltrail.api.v1 import work_pb2 as api
 from evaltrail.core.ids import new_id
-from evaltrail.core.rpc.asking import Refused
+from evaltrail.core.rpc.statuses import Refused
 from evaltrail.experiment.permits.ledger import HORIZON_SECONDS
 from evaltrail.experiment.worker.services import Services
 

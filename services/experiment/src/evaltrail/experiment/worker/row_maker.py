@@ -1,10 +1,6 @@
 """Doing one task: its output if it lacks one, and then its scores."""
 
 from collections.abc import Awaitable, Callable, Iterable
-from hashlib import sha256
-from typing import NamedTuple
-
-import aiohttp
 
 from evaltrail.api.v1 import work_pb2 as api
 from evaltrail.api.v1.connection_pb2 import PROVIDER_AGENT
@@ -13,25 +9,15 @@ from evaltrail.api.v1.experiment_pb2 import Row
 from evaltrail.api.v1.run_pb2 import Run
 from evaltrail.core import jsontext
 from evaltrail.core.errors import TooLarge
-from evaltrail.core.schemas.checking import Validator
+from evaltrail.core.ids import derived_trace
 from evaltrail.experiment.evaluators.domain import is_judge
 from evaltrail.experiment.evaluators.scoring import Scorer
 from evaltrail.experiment.models.endpoint import CannotGoOn
 from evaltrail.experiment.models.wire import Members, failed
 from evaltrail.experiment.prompts.questions import Questions
 from evaltrail.experiment.rows.domain import output_of
-from evaltrail.experiment.worker.lines import Lines
 from evaltrail.experiment.worker.model import Model
-from evaltrail.experiment.worker.services import Services
-
-
-class Tools(NamedTuple):
-    """What all of a worker's attempts share."""
-
-    services: Services
-    session: aiohttp.ClientSession
-    lines: Lines
-    validator: Validator
+from evaltrail.experiment.worker.tools import Tools
 
 
 class RowMaker:
@@ -84,14 +70,14 @@ class RowMaker:
         awaits_only_scores = task.exists and bool(row.output) and not row.error
         result = api.Result(row=Row(id=row.id) if task.exists else row, has_expected=has_expected)
         if not row.output:
-            trace_id, span_id = self._trace_of(row)
+            trace_id, span_id = derived_trace(self._run.id, row.id)
             traceparent = f"00-{trace_id}-{span_id}-01" if self._is_agent else ""
             try:
                 answer = await ask(self._run, self._questions.about(row), traceparent)
             except TooLarge as error:
                 answer = failed(str(error))
-            if self._is_agent and not answer.trace_id:
-                answer.trace_id = trace_id
+            if answer.trace_id in ("", trace_id):
+                answer.trace_id, answer.span_id = trace_id, span_id
             result.row.MergeFrom(answer)
             if answer.error:
                 return result
@@ -113,10 +99,6 @@ class RowMaker:
             await scorer.score(judge, row, task.base_output, result.row)
         result.awaited.extend(task.deferred)
         return result
-
-    def _trace_of(self, row: Row) -> tuple[str, str]:
-        digest = sha256(f"{self._run.id} {row.id}".encode()).hexdigest()
-        return digest[:32], digest[32:48]
 
     def _model(self, asker: Run | Evaluator) -> Model:
         key = (asker.connection_id, "" if asker is self._run else asker.name)

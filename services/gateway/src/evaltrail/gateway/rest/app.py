@@ -17,6 +17,11 @@ from evaltrail.core.errors import Unavailable
 from evaltrail.core.rpc.keyring import Keyring
 from evaltrail.core.rpc.peers import JOURNAL_HOSTS, Peers
 from evaltrail.core.rpc.statuses import status_of
+from evaltrail.gateway.adapters.backend import Services
+from evaltrail.gateway.adapters.braintrust import routes as braintrust
+from evaltrail.gateway.adapters.langfuse import routes as langfuse
+from evaltrail.gateway.otlp import Otlp, error_reply
+from evaltrail.gateway.rest.admission import admitted
 from evaltrail.gateway.rest.endpoint import Endpoint
 from evaltrail.gateway.rest.openapi import openapi_document
 from evaltrail.gateway.rest.responses import error_response, json_response, response_for
@@ -28,7 +33,7 @@ OODLE_BASE = "/v1/api/instance/{instance}/langfuse/api/public"
 _HEALTH_CHECK_SECONDS_MAX = 2
 
 
-def create_app(keyring: Keyring, peers: Peers) -> Starlette:
+def create_app(keyring: Keyring, peers: Peers, public_url: str) -> Starlette:
     declared = declared_routes()
     document = cache(lambda: openapi_document(declared, BASE))
 
@@ -54,12 +59,23 @@ def create_app(keyring: Keyring, peers: Peers) -> Starlette:
 
     api = Router(
         [
-            Route(f"/{route.path}", Endpoint(route, keyring, peers).answer, methods=[route.verb])
+            Route(
+                f"/{route.path}",
+                admitted(keyring, Endpoint(route, peers).answer),
+                methods=[route.verb],
+            )
             for route in declared
         ]
         + [Route("/openapi.json", openapi)]
     )
+    otlp = Otlp(peers)
+    services = Services(peers, otlp, public_url)
     routes = [
+        Route(
+            "/v1/traces", admitted(keyring, otlp.receive, on_error=error_reply), methods=["POST"]
+        ),
+        Mount("/langfuse", langfuse.router(keyring, services)),
+        Mount("/braintrust", braintrust.router(keyring, services)),
         Mount(BASE, api),
         Mount(OODLE_BASE, api),
         Route("/healthz", alive),

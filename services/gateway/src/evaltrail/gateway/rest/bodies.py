@@ -2,7 +2,7 @@
 
 import zlib
 from collections.abc import AsyncGenerator
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 from starlette.datastructures import FormData
@@ -18,6 +18,8 @@ _FORM_OVERHEAD_BYTES = MEGABYTE
 # Each takes some hundred bytes once decoded, however few it took in the body.
 _OBJECTS_MAX = 2_000_000
 _FORM_FIELDS_MAX = 100
+
+T = TypeVar("T")
 
 
 async def _limited(
@@ -50,15 +52,22 @@ def _decompressed(body: bytes, encoding: str) -> bytes:
     return plain
 
 
+async def read_body(request: Request) -> bytes:
+    sent = b"".join([part async for part in _limited(request, "the request", REQUEST_BYTES_MAX)])
+    return _decompressed(sent, request.headers.get("content-encoding", "").lower())
+
+
 async def read_json(request: Request, descriptor: Any) -> dict[str, Any]:
     """The keyword arguments of the request's message."""
-    sent = b"".join([part async for part in _limited(request, "the request", REQUEST_BYTES_MAX)])
-    body = _decompressed(sent, request.headers.get("content-encoding", "").lower())
+    codec = codec_for(descriptor)
+    return codec.read([decoded(await read_body(request), codec.struct)])[0]
+
+
+def decoded(body: bytes, shape: type[T]) -> T:
     if body.count(b"{") > _OBJECTS_MAX:
         raise TooLarge(f"the request has more objects than the limit of {_OBJECTS_MAX:,}")
-    codec = codec_for(descriptor)
     try:
-        return codec.read([msgspec.json.decode(body or b"{}", type=codec.struct)])[0]
+        return msgspec.json.decode(body or b"{}", type=shape)
     except msgspec.ValidationError as error:
         raise Invalid(f"the body is wrong: {error}") from None
     except (msgspec.DecodeError, UnicodeError) as error:

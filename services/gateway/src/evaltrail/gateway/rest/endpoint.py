@@ -4,18 +4,16 @@ from collections.abc import AsyncIterator, Iterable
 from http import HTTPStatus
 from typing import Any
 
-import structlog
 from google.protobuf.message import Message
 from starlette.datastructures import UploadFile
-from starlette.requests import ClientDisconnect, Request
+from starlette.requests import Request
 from starlette.responses import Response
 
 from evaltrail.core.errors import Invalid
 from evaltrail.core.limits import MEGABYTE
 from evaltrail.core.rpc import calls
-from evaltrail.core.rpc.keyring import Keyring
+from evaltrail.core.rpc.calls import Call
 from evaltrail.core.rpc.peers import CALL_SECONDS_MAX, Peers
-from evaltrail.core.rpc.statuses import status_of
 from evaltrail.gateway.rest.bodies import read_form, read_json
 from evaltrail.gateway.rest.codec import codec_for
 from evaltrail.gateway.rest.parameters import read_parameters
@@ -23,21 +21,18 @@ from evaltrail.gateway.rest.responses import (
     event_response,
     file_response,
     json_response,
-    response_for,
 )
 from evaltrail.gateway.rest.routes import Route
 
 TRANSFER_SECONDS_MAX = 3600
-_CLIENT_CLOSED_REQUEST = 499
 
 Metadata = list[tuple[str, str]]
 
 
 class Endpoint:
-    def __init__(self, route: Route, keyring: Keyring, peers: Peers) -> None:
+    def __init__(self, route: Route, peers: Peers) -> None:
         method = route.method
         self._route = route
-        self._keyring = keyring
         self._has_json_body = route.has_json_body
         streams = self._download if route.is_download else self._watch
         senders = {"unary_unary": self._call, "stream_unary": self._upload, "unary_stream": streams}
@@ -47,27 +42,12 @@ class Endpoint:
             method.path, method.request_type.SerializeToString, method.response_type.FromString
         )
 
-    async def answer(self, request: Request) -> Response:
-        request_id = calls.request_id_in(request.headers)
-        structlog.contextvars.bind_contextvars(request_id=request_id)
-        try:
-            metadata = await self._admit(request, request_id)
-            response = await self._send(request, metadata)
-        except ClientDisconnect:
-            response = Response(status_code=_CLIENT_CLOSED_REQUEST)
-        except Exception as error:
-            response = response_for(status_of(error))
-        response.raw_headers.append((calls.REQUEST_ID.encode(), request_id.encode()))
-        return response
-
-    async def _admit(self, request: Request, request_id: str) -> Metadata:
-        """The service checks the key again. Here it spares reading a stranger's body."""
-        api_key = calls.api_key_in(request.headers)
-        calls.require_role(await self._keyring.authenticate(api_key), self._route.method.rpc.role)
-        metadata = [(calls.API_KEY, api_key), (calls.REQUEST_ID, request_id)]
+    async def answer(self, request: Request, call: Call) -> Response:
+        calls.require_role(call.caller, self._route.method.rpc.role)
+        metadata = list(call.metadata)
         if key := calls.idempotency_key_in(request.headers):
             metadata.append((calls.IDEMPOTENCY_KEY, key))
-        return metadata
+        return await self._send(request, metadata)
 
     def _message(self, request: Request, body: dict[str, Any], form: Iterable[Any] = ()) -> Any:
         route = self._route

@@ -11,7 +11,7 @@ from google.rpc.status_pb2 import Status
 from grpc import StatusCode
 from starlette.responses import Response, StreamingResponse
 
-from evaltrail.core.rpc.statuses import code_of, info_of
+from evaltrail.core.rpc.statuses import RETRY_SECONDS, code_of, info_of
 
 HTTP_STATUSES = {
     StatusCode.INVALID_ARGUMENT: HTTPStatus.BAD_REQUEST,
@@ -25,7 +25,7 @@ HTTP_STATUSES = {
 }
 _EXTRA_HEADERS: dict[int, dict[str, str]] = {
     HTTPStatus.UNAUTHORIZED: {"www-authenticate": "Bearer"},
-    HTTPStatus.SERVICE_UNAVAILABLE: {"retry-after": "1"},
+    HTTPStatus.SERVICE_UNAVAILABLE: {"retry-after": str(RETRY_SECONDS)},
 }
 SAFE_HEADERS = {"x-content-type-options": "nosniff", "cache-control": "no-store"}
 

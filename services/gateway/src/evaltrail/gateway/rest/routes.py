@@ -14,6 +14,7 @@ from evaltrail.api.v1 import (
     prompt_pb2,
     run_pb2,
     scheduler_pb2,
+    trace_pb2,
 )
 from evaltrail.core.rpc.declarations import Method, methods_of
 
@@ -27,6 +28,7 @@ _FILES = (
     evaluator_pb2,
     run_pb2,
     scheduler_pb2,
+    trace_pb2,
 )
 
 

@@ -37,9 +37,11 @@ CREATE TABLE firings (
     ended_at       timestamptz,
     is_sound       boolean NOT NULL DEFAULT false,
     is_compared    boolean NOT NULL DEFAULT false,
+    has_regressed  boolean NOT NULL DEFAULT false,
     error_count    bigint,
     -- An events.v1.Conclusion.
     conclusion     bytea NOT NULL DEFAULT '',
+    has_alert      boolean NOT NULL DEFAULT false,
     -- Set while its alert is to be sent.
     alert_due_at   timestamptz,
     alert_attempts integer NOT NULL DEFAULT 0,
@@ -47,6 +49,6 @@ CREATE TABLE firings (
     PRIMARY KEY (schedule_id, number)
 );
 -- For list_open_firings.
-CREATE INDEX firings_open ON firings (fired_at) WHERE ended_at IS NULL;
+CREATE INDEX firings_open ON firings (schedule_id, number) WHERE ended_at IS NULL;
 -- For list_due_alerts.
 CREATE INDEX firings_to_alert ON firings (alert_due_at) WHERE alert_due_at IS NOT NULL;

@@ -1,0 +1,1 @@
+"""Braintrust's API, for its Python SDK."""

@@ -1,0 +1,41 @@
+"""The routes that are offered."""
+
+from typing import Any
+
+from starlette.routing import Router
+
+from evaltrail.core.rpc.keyring import Keyring
+from evaltrail.gateway.adapters.backend import Backend, Handler, Services, adapter
+from evaltrail.gateway.adapters.braintrust import logging, objects
+
+
+async def get_version(_backend: Backend) -> Any:
+    """It announces nothing, so the SDK takes no other way to upload."""
+    return {}
+
+
+async def receive_spans(backend: Backend) -> Any:
+    return await backend.to.otlp.receive(backend.request, backend.call)
+
+
+_ROUTES: dict[str, Handler] = {
+    "POST /api/apikey/login": objects.log_in,
+    "GET /version": get_version,
+    "POST /logs3": logging.log_rows,
+    "POST /otel/v1/traces": receive_spans,
+    "POST /v1/project": objects.open_project,
+    "GET /v1/project/{id_}": objects.get_project,
+    "POST /v1/dataset": objects.open_dataset,
+    "GET /v1/dataset/{id_}": objects.get_dataset,
+    "POST /v1/dataset/{id_}/fetch": objects.fetch_items,
+    "GET /v1/dataset/{id_}/summarize": objects.summarise_dataset,
+    "POST /v1/experiment": objects.open_experiment,
+    "GET /v1/experiment": objects.find_experiments,
+    "POST /v1/experiment/{id_}/fetch": objects.fetch_rows,
+    "GET /v1/experiment/{id_}/summarize": objects.summarise_experiment,
+    "POST /api/base_experiment/get_id": objects.find_base,
+}
+
+
+def router(keyring: Keyring, services: Services) -> Router:
+    return adapter("Braintrust", keyring, services, _ROUTES.items())

@@ -1,0 +1,1 @@
+"""Langfuse's API, for its Python SDK from version 3 to 5."""

@@ -1,0 +1,1 @@
+"""The trace service: spans, their scores, and evaluators on live traffic."""

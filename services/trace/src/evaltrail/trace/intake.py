@@ -1,0 +1,105 @@
+"""From the stream of spans into the tables, and out of them when their time is up."""
+
+import asyncio
+from collections import deque
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+from prometheus_client import Gauge
+
+from evaltrail.core.limits import MEGABYTE
+from evaltrail.core.poller import Poller
+from evaltrail.core.store.sql import insert
+from evaltrail.core.store.store import Store
+from evaltrail.events.v1.trace_pb2 import SpanBatch
+from evaltrail.trace import spans
+from evaltrail.trace.sql import SQL
+from evaltrail.trace.stream import SpanStream
+
+INTERVAL_SECONDS = 0.5
+READ_WAIT_SECONDS_MAX = 30
+_HEAD_START_SECONDS = 0.05
+_GROUP_BYTES_TARGET = 2 * MEGABYTE
+_GROUP_BATCHES_MAX = 200
+_EXPIRED_AT_ONCE = 2000
+
+BACKLOG = Gauge("evaltrail_span_backlog_bytes", "Spans taken in here that are not yet readable")
+
+
+def _rows(group: list[tuple[SpanBatch, bytes]]) -> list[tuple[Any, ...]]:
+    """A span that comes again replaces the earlier one."""
+    rows = {row[:3]: row for batch, data in group for row in spans.rows_of(batch, data)}
+    return list(rows.values())
+
+
+class Intake(Poller):
+    def __init__(self, store: Store, stream: SpanStream, retention: timedelta) -> None:
+        super().__init__("the traces", self._catch_up, INTERVAL_SECONDS)
+        self.backlog_bytes = 0
+        self._store = store
+        self._stream = stream
+        self._retention = retention
+        self._backlog = deque[tuple[int, int]]()
+        BACKLOG.set_function(lambda: self.backlog_bytes)
+
+    async def accept(self, batch: SpanBatch, data: bytes) -> None:
+        """Once this returns, the spans are on disk."""
+        weight = len(data) + 4096  # A small request takes time too.
+        self.backlog_bytes += weight
+        try:
+            self._backlog.append((await self._stream.append(batch, data), weight))
+        except BaseException:
+            self.backlog_bytes -= weight
+            raise
+        # Not at once, or the work on it would compete with its own acknowledgement.
+        asyncio.get_running_loop().call_later(_HEAD_START_SECONDS, self.hurry)
+
+    async def settle(self) -> None:
+        """Wait until every span that has been acknowledged can be read."""
+        await self.refresh(READ_WAIT_SECONDS_MAX)
+
+    async def _catch_up(self) -> None:
+        ((position,),) = await self._store.fetch(SQL["read_position"])
+        head = await self._stream.head()
+        if head < position:  # The stream was lost, and has begun again.
+            await self._store_group(position, 0, [])
+            position = 0
+        while position < head and (moved := await self._project_after(position)):
+            position = moved
+            self._forget_backlog(position)
+        self._forget_backlog(head)
+
+    def _forget_backlog(self, position: int) -> None:
+        while self._backlog and self._backlog[0][0] <= position:
+            self.backlog_bytes -= self._backlog.popleft()[1]
+
+    async def _project_after(self, position: int) -> int | None:
+        group, size, last = list[tuple[SpanBatch, bytes]](), 0, None
+        async for last, batch, data in self._stream.batches(position):  # noqa: B007
+            if data is not None:
+                group.append((batch, data))
+                size += len(data)
+            if size > _GROUP_BYTES_TARGET or len(group) == _GROUP_BATCHES_MAX:
+                break
+        if last is None:
+            return None
+        # In a thread, so that further requests are acknowledged meanwhile.
+        return await self._store_group(position, last, await asyncio.to_thread(_rows, group))
+
+    async def _store_group(self, position: int, last: int, rows: list[tuple[Any, ...]]) -> int:
+        """Returns the position afterwards, which another replica may have moved instead."""
+        async with self._store.scratch() as db:
+            if await db.fetchval(SQL["move_position"], position, last) and rows:
+                await db.execute(SQL["drop_spans"], *zip(*(row[:3] for row in rows), strict=True))
+                await insert(db, "spans", spans.COLUMNS, rows, len(rows))
+                await db.execute(
+                    SQL["summarise_traces"], *zip(*{row[:2] for row in rows}, strict=True)
+                )
+            return int(await db.fetchval(SQL["read_position"]))
+
+    async def expire(self) -> None:
+        count = _EXPIRED_AT_ONCE
+        while count == _EXPIRED_AT_ONCE:
+            async with self._store.scratch() as db:
+                oldest = datetime.now(UTC) - self._retention
+                count = await db.fetchval(SQL["expire_traces"], oldest, _EXPIRED_AT_ONCE)

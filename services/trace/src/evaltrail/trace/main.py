@@ -1,0 +1,43 @@
+"""Wires the trace service together."""
+
+from datetime import timedelta
+
+from opentelemetry.proto.collector.trace.v1 import trace_service_pb2
+
+from evaltrail.api.v1 import trace_pb2
+from evaltrail.api.v1.options_pb2 import ROLE_EDITOR
+from evaltrail.core.chores import Chore
+from evaltrail.core.poller import Poller
+from evaltrail.core.process import Process
+from evaltrail.trace.collecting import Collecting
+from evaltrail.trace.intake import Intake
+from evaltrail.trace.live import LiveScoring
+from evaltrail.trace.receiver import Receiver
+from evaltrail.trace.scores import SCORES
+from evaltrail.trace.service import TraceService
+from evaltrail.trace.sql import SQL
+from evaltrail.trace.stream import SpanStream
+
+EXPIRY_INTERVAL_SECONDS = 5
+LIVE_INTERVAL_SECONDS = 1
+LIVE_PROJECTS_AT_ONCE = 8
+
+
+async def assemble(process: Process) -> None:
+    settings, peers = process.settings, process.peers
+    store = await process.open_store([SCORES], [str(__package__)])
+    stream, retention = SpanStream(process.nats), timedelta(days=settings.trace_retention_days)
+    await stream.declare(settings.nats_replicas, max_age=retention.total_seconds())
+    intake = Intake(store, stream, retention)
+    live = Chore(
+        "live evaluators",
+        lambda: store.fetch(SQL["list_unjudged_projects"]),
+        LiveScoring(store, peers, process.own_call).catch_up,
+        LIVE_INTERVAL_SECONDS,
+        LIVE_PROJECTS_AT_ONCE,
+    )
+    for work in (intake, live, Poller("old traces", intake.expire, EXPIRY_INTERVAL_SECONDS)):
+        process.in_background(work.run())
+    traces = TraceService(store, intake, peers)
+    process.server.add(trace_pb2, "TraceService", traces, Collecting(traces, peers))
+    process.server.add(trace_service_pb2, "TraceService", Receiver(intake), role=ROLE_EDITOR)

@@ -1,0 +1,75 @@
+"""OTLP's own RPC. The gateway passes requests over HTTP on to it."""
+
+from datetime import UTC, datetime
+
+from opentelemetry.proto.collector.trace.v1 import trace_service_pb2 as otlp
+from prometheus_client import Counter
+
+from evaltrail.core.errors import NotFound, TooLarge, Unavailable
+from evaltrail.core.limits import MEGABYTE, RECORD_BYTES_MAX, check_count
+from evaltrail.core.rpc.calls import Call
+from evaltrail.events.v1.trace_pb2 import SpanBatch
+from evaltrail.trace.conventions import first_text
+from evaltrail.trace.intake import Intake
+from evaltrail.trace.spans import attributes_of, is_acceptable
+
+BACKLOG_BYTES_MAX = 32 * MEGABYTE
+RESOURCES_MAX = 10_000
+_PROJECT_HEADERS = ("x-evaltrail-project", "x-oodle-project")
+_EXPERIMENT_HEADERS = ("x-evaltrail-experiment-id", "x-oodle-experiment-id")
+_PROJECT_ATTRIBUTES = ("evaltrail.project", "oodle.project")
+
+SPANS = Counter("evaltrail_spans", "Spans that were sent", ["outcome"])
+
+
+class Receiver:
+    def __init__(self, intake: Intake) -> None:
+        self._intake = intake
+
+    async def export(
+        self, call: Call, request: otlp.ExportTraceServiceRequest
+    ) -> otlp.ExportTraceServiceResponse:
+        if self._intake.backlog_bytes > BACKLOG_BYTES_MAX:
+            raise Unavailable(
+                "spans are coming faster than they can be stored", reason="OVERLOADED"
+            )
+        if len(request.resource_spans) > RESOURCES_MAX:
+            raise TooLarge(f"a request has at most {RESOURCES_MAX:,} resources")
+        headers, data = dict(call.headers), request.SerializeToString()
+        batch = SpanBatch(experiment_id=first_text(headers, _EXPERIMENT_HEADERS) or "")
+        batch.received_at.FromDatetime(datetime.now(UTC))
+        named = first_text(headers, _PROJECT_HEADERS)
+        by_name: dict[str | None, str] = {None: await call.project_named(named or "")}
+        problems, total, accepted, may_be_large = set[str](), 0, 0, len(data) > RECORD_BYTES_MAX
+        for resource in request.resource_spans:
+            own = (
+                None
+                if named
+                else first_text(attributes_of(resource.resource.attributes), _PROJECT_ATTRIBUTES)
+            )
+            if own not in by_name:
+                try:
+                    by_name[own] = await call.project_named(own or "")
+                except NotFound as error:
+                    by_name[own] = ""
+                    problems.add(str(error))
+            batch.project_ids.append(by_name[own])
+            for scope in resource.scope_spans:
+                total += len(scope.spans)
+                check_count("spans", total)
+                if by_name[own]:
+                    accepted += sum(
+                        is_acceptable(s, may_be_large=may_be_large) for s in scope.spans
+                    )
+        if accepted:
+            await self._intake.accept(batch, data)
+        SPANS.labels("accepted").inc(accepted)
+        response = otlp.ExportTraceServiceResponse()
+        if rejected := total - accepted:
+            SPANS.labels("rejected").inc(rejected)
+            response.partial_success.rejected_spans = rejected
+            response.partial_success.error_message = min(
+                problems,
+                default="a span needs a trace id of 16 bytes and its own of 8, and is at most 8 MB",
+            )
+        return response

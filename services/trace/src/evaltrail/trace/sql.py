@@ -1,0 +1,5 @@
+"""The trace service's queries."""
+
+from evaltrail.core.store.sql import load_queries
+
+SQL = load_queries(__package__)

@@ -1,0 +1,124 @@
+"""The real SDK. It swallows failed writes, so every test reads back."""
+
+from tests.support import numbered_items, refused
+
+
+def test_a_dataset_is_edited_and_read_at_any_version(api, script):
+    said = script("""
+    import braintrust
+    dataset = braintrust.init_dataset("any project", "cases")
+    for n in range(1200):
+        dataset.insert(id=f"i{n}", input={"z": n, "a": 2**70}, expected="old", metadata={"k": {"a": 1}}, tags=["x"])
+    dataset.flush()
+    version = braintrust.init_dataset("any project", "cases").version
+    dataset.update(id="i0", metadata={"k": {"b": 2}}, tags=["y"])
+    dataset.insert(id="i1", input="replaced")
+    dataset.delete("i2")
+    dataset.flush()
+    now, then = ({row["id"]: row for row in braintrust.init_dataset("any project", "cases", version=v)} for v in (None, version))
+    total = dataset.summarize().data_summary.total_records
+    print(json.dumps([total, len(now), len(then), now["i1"]["expected"], then["i1"]["expected"]]))
+    """)
+    assert said == [1199, 1199, 1200, None, "old"]
+    (first,) = [
+        each for each in api.items(api.get("datasets")["datasets"][0]["id"]) if each["id"] == "i0"
+    ]
+    assert (first["input"], first["metadata"], first["tags"]) == (
+        {"z": 0, "a": 2**70},
+        {"k": {"a": 1, "b": 2}},
+        ["x", "y"],
+    )
+
+
+def test_evals_become_experiments_whose_summary_is_right_at_once(api, script):
+    api.dataset(numbered_items(150), name="cases")
+    said = script("""
+    import braintrust
+
+    def exact(output, expected, **_):
+        return float(output == expected)
+
+    def fragile(input, **_):
+        return 1 / (input != "q1")
+
+    @braintrust.traced
+    def worse(input):
+        if input == "q0":
+            raise ValueError("boom")
+        braintrust.flush()  # So that the case arrives in parts.
+        return input.upper() if int(input[1:]) >= 30 else "wrong"
+
+    data = lambda: braintrust.init_dataset("p", "cases")
+    braintrust.Eval("p", experiment_name="good", data=data(), task=lambda input: input.upper(), scores=[exact])
+    bad = braintrust.Eval("p", experiment_name="bad", data=data(), task=worse, scores=[exact, fragile], max_concurrency=4).summary
+    again = braintrust.Eval("p", data=braintrust.BaseExperiment(name="good"), task=lambda input: "", scores=[exact])
+    score = bad.comparison.scores["exact"]
+    print(json.dumps([bad.comparison_experiment_name, score.score, score.regressions, len(again.results)]))
+    """)
+    assert said == ["good", 120 / 149, 29, 150]
+    _, bad, good = api.get("experiments")["experiments"]
+    assert (bad["rowCount"], bad["errorCount"], bad["datasetVersion"]) == (150, 1, 1)
+    exact, fragile = api.summary(bad["id"], compareTo=good["id"])["scores"]
+    assert (exact["verdict"], exact["pairs"], fragile["count"], fragile["errors"]) == (
+        "regressed",
+        149,
+        148,
+        2,
+    )
+    row = next(row for row in api.rows(bad["id"]) if row["datasetItemId"] == "i40")
+    spans = api.get(f"traces/{row['traceId']}")["spans"]
+    assert (
+        row["output"],
+        {"eval", "task", "worse", "exact"} <= {each["name"] for each in spans},
+    ) == ("Q40", True)
+
+
+def test_logged_rows_and_spans_take_updates_and_feedback(api, script):
+    trace_id = script("""
+    import braintrust
+    experiment = braintrust.init("p", "manual")
+    id_ = experiment.log(input="q", output="a", scores={"judge": 1, "none": None}, metadata={"a": 1})
+    experiment.flush()
+    experiment.update_span(id_, metadata={"b": 2}, output="better")
+    experiment.log_feedback(id_, scores={"judge": 0}, comment="Too curt", expected="b")
+    experiment.flush()
+
+    logger = braintrust.init_logger("p")
+    with logger.start_span("answer", input="Hi") as span:
+        span.start_span("call", type="llm", metadata={"model": "m"}, metrics={"prompt_tokens": 3}).end()
+        logger.flush()
+        span.log(output="Hello")
+    logger.flush()
+    logger.log_feedback(span.id, scores={"liked": 1}, comment="Nice")
+    logger.flush()
+    print(json.dumps(span.root_span_id))
+    """)
+    (row,) = api.rows(api.get("experiments")["experiments"][0]["id"])
+    assert (row["output"], row["metadata"], row["expected"]) == ("better", {"a": 1, "b": 2}, "b")
+    assert (
+        row["scores"],
+        row["scoreDetails"]["judge"]["ownValue"],
+        row["comments"][0]["text"],
+    ) == ({"judge": 0}, 1, "Too curt")
+    trace = api.get(f"traces/{trace_id}")
+    assert (trace["input"], trace["output"], trace["models"], trace["inputTokens"]) == (
+        "Hi",
+        "Hello",
+        ["m"],
+        3,
+    )
+    assert (trace["scores"][0]["value"], trace["comments"][0]["comment"]) == (1, "Nice")
+
+
+def test_one_bad_row_costs_only_itself_and_a_missing_route_says_so(api, new_api):
+    dataset, url = api.dataset(), f"{api.url}/braintrust"
+    rows = [
+        {"id": str(n), "dataset_id": dataset, "input": n, "metadata": 5 if n == 3 else {}}
+        for n in range(8)
+    ]
+    assert '"metadata" must be' in refused(
+        api.http.post(f"{url}/logs3", json={"rows": [*rows, 7]}), 400
+    )
+    assert len(api.items(dataset)) == 7
+    assert "no dataset" in refused(new_api().http.post(f"{url}/logs3", json={"rows": rows}), 400)
+    assert "does not offer Braintrust's POST /btql" in refused(api.http.post(f"{url}/btql"), 404)
