@@ -11,7 +11,7 @@ from pathlib import Path
 import aiohttp
 import uvloop
 
-from bench import datasets, rows, runs, scale, schedules, traces
+from bench import datasets, pages, rows, runs, scale, schedules, traces
 from bench.context import Bench, duration, report
 from harness.stack import Stack
 
@@ -29,6 +29,7 @@ SUITES: dict[str, Suite] = {
     "early-stops": runs.early_stops,
     "schedules": schedules.schedules,
     "traces": traces.traces,
+    "pages": pages.pages,
     "load": runs.under_load,
     "scale-items": scale.items,
     "scale-rows": scale.rows,

@@ -32,8 +32,8 @@ def test_a_model_that_gets_worse_causes_one_signed_alert(api, model, webhook, st
     assert (alert["verdict"], alert["data"]["runId"]) == ("regressed", second["runId"])
     assert '"&lt;!channel&gt; nightly" regressed' in alert["text"]
     assert "exact_match is 25.0 points worse than the previous run" in alert["text"]
-    assert alert["text"].endswith(alert["link"])
-    assert ok(api.http.get(alert["link"]))["baseExperimentId"] == first["runId"]
+    assert alert["text"].endswith(alert["link"].replace("&", "&amp;"))
+    assert alert["link"] == f"{api.url}/compare?id={first['runId']}&id={second['runId']}"
     assert [(each["baseExperimentId"], each["isKnown"]) for each in third["findings"]] == [
         (first["runId"], True)
     ]

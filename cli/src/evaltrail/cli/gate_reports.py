@@ -3,8 +3,9 @@
 import re
 from xml.etree import ElementTree
 
-from evaltrail.sdk.report import average_of, change_of, number, printable
+from evaltrail.sdk.report import printable
 from evaltrail.sdk.types import GateResponse
+from evaltrail.sdk.wording import average_of, change_of, number
 
 HEADLINES = {"passed": "passed", "failed": "failed", "undecided": "could not judge"}
 _MARKS = {"passed": "✅", "failed": "❌", "undecided": "⚠️"}

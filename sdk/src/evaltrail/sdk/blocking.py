@@ -87,6 +87,7 @@ class Client:
     dataset = _blocking(AsyncClient.dataset)
     write_items = _blocking(AsyncClient.write_items)
     items = _blocking(AsyncClient.items)
+    sign_in_link = _blocking(AsyncClient.sign_in_link)
     import_file = _blocking(AsyncClient.import_file)
     create_experiment = _blocking(AsyncClient.create_experiment)
     experiment = _blocking(AsyncClient.experiment)

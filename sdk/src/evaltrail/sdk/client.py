@@ -9,6 +9,7 @@ import secrets
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, Self, cast
+from urllib.parse import quote
 
 import aiohttp
 import msgspec
@@ -277,9 +278,16 @@ class AsyncClient:
             await asyncio.sleep(pause)
             pause = min(pause * 1.1, _POLL_SECONDS_MAX)
 
+    async def sign_in_link(self, page: str = "/") -> str:
+        """It signs a browser in with this client's key, once, within an hour."""
+        link = await self.rest.request("POST", "/sign-in/links", idempotency_key=None)
+        return f"{self.rest.url}{link['path']}" + (f"&next={quote(page)}" if page != "/" else "")
+
     def link_to(self, summary: types.Summary) -> str:
-        base = f"?compareTo={summary['baseExperimentId']}" if summary["baseExperimentId"] else ""
-        return f"{self.rest.url}/api/v1/experiments/{summary['experimentId']}/summary{base}"
+        id_, base_id = summary["experimentId"], summary["baseExperimentId"]
+        return self.rest.url + (
+            f"/compare?id={base_id}&id={id_}" if base_id else f"/experiments/{id_}"
+        )
 
 
 def is_id(kind: Kind, text: str) -> bool:

@@ -14,11 +14,12 @@ from evaltrail.sdk.blocking import wait_for
 from evaltrail.sdk.cases import rows_for
 from evaltrail.sdk.client import AsyncClient
 from evaltrail.sdk.outbox import Heading, Upload
-from evaltrail.sdk.report import counted, print_summary, printable
+from evaltrail.sdk.report import print_summary, printable
 from evaltrail.sdk.runner import Evaluation, Runner
 from evaltrail.sdk.scoring import TASK_ARGUMENTS, Scorers, bind, name_of
 from evaltrail.sdk.transport import RETRY_SECONDS_DEFAULT, EvaltrailError, encode
 from evaltrail.sdk.uploading import check_settings, run_and_upload
+from evaltrail.sdk.wording import counted
 
 P = ParamSpec("P")
 T = TypeVar("T")

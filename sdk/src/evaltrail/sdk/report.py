@@ -1,6 +1,5 @@
-"""A summary in words and as a table."""
+"""Printing a summary in a terminal."""
 
-import math
 import sys
 from typing import Any
 
@@ -9,69 +8,15 @@ from rich.console import Console, Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from evaltrail.sdk.wording import average_of, change_of, counted, in_words, number
+
 _PIPED_WIDTH = 160
-_DECIMALS_MAX = 6
 _VERDICT_STYLES = {"improved": "bold green", "regressed": "bold red", "inconclusive": "yellow"}
 
 
 def printable(text: object) -> str:
     """Users' text, without the control characters that would steer a terminal."""
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(text))
-
-
-def number(value: float | None, *, is_score: bool, signed: bool = False) -> str:
-    sign = "+" if signed else ""
-    if value is None:
-        return "-"
-    if is_score:
-        return f"{value * 100:{sign}.1f}" + ("" if signed else "%")
-    digits = 2 - math.floor(math.log10(abs(value))) if value else 0
-    return f"{value:{sign},.{min(max(digits, 0), _DECIMALS_MAX)}f}"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def average_of(measure: Any, *, is_score: bool) -> str:
-    """An average never appears without the errors and skips that it leaves out."""
-    left_out = [
-        *([counted(measure["errors"], "error")] if measure["errors"] else []),
-        *([f"{measure['skipped']:,} skipped"] if measure["skipped"] else []),
-    ]
-    return number(measure["average"], is_score=is_score) + "".join(f", {n}" for n in left_out)
-
-
-def change_of(measure: Any, *, is_score: bool) -> str:
-    def signed(value: float | None) -> str:
-        return number(value, is_score=is_score, signed=True)
-
-    interval = " to ".join(map(signed, measure["diffInterval"]))
-    return signed(measure.get("pairedDiff")) + (f" ({interval})" if interval else "")
-
-
-def in_words(score: Any) -> str:
-    """The verdict on one score, with its evidence."""
-    name, pairs = score["name"], score["pairs"]
-    changed = score["changedCases"]
-    note = (
-        f" Left out, since the expected output or evaluator changed: {counted(changed, 'case')}."
-        if changed
-        else ""
-    )
-    if not pairs:
-        return f"{name} cannot be compared:{note or ' no input has this score on both sides.'}"
-    p_value = "p < 0.001" if score["pValue"] < 0.001 else f"p = {score['pValue']:.3f}"
-    evidence = (
-        f"of {counted(pairs, 'case')}, {score['improvements']:,} got better"
-        f" and {score['regressions']:,} worse ({p_value})"
-    )
-    if score["verdict"] != "inconclusive":
-        points = abs(score["pairedDiff"]) * 100
-        return f"{name} {score['verdict']} by {points:.1f} points: {evidence}.{note}"
-    if detectable := score.get("detectableDiff"):
-        note = f" These cases could show a change of about {detectable * 100:.1f} points.{note}"
-    return f"{name} is inconclusive: {evidence}.{note}"
 
 
 def show(renderable: RenderableType) -> None:

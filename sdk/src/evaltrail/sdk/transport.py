@@ -173,7 +173,7 @@ class Transport:
         try:
             async with self._session.request(
                 verb,
-                f"{self.url}/api/v1/{path}",
+                self.url + (path if path.startswith("/") else f"/api/v1/{path}"),
                 params=parameters,
                 headers=headers,
                 data=io.BytesIO(data) if isinstance(data, bytes) else data,

@@ -8,8 +8,9 @@ from typing import Any
 
 from evaltrail.sdk.client import AsyncClient
 from evaltrail.sdk.outbox import Upload
-from evaltrail.sdk.report import counted, printable
+from evaltrail.sdk.report import printable
 from evaltrail.sdk.transport import EvaltrailError, Unreachable
+from evaltrail.sdk.wording import counted
 
 _UPLOAD_INTERVAL_SECONDS = 0.5
 _CHECK_SECONDS_MAX = 1

@@ -19,8 +19,9 @@ from evaltrail.cli.output import (
     short_time,
 )
 from evaltrail.sdk.client import AsyncClient
-from evaltrail.sdk.report import average_of, change_of, counted, number, print_summary
+from evaltrail.sdk.report import print_summary
 from evaltrail.sdk.transport import EvaltrailError, Unreachable
+from evaltrail.sdk.wording import average_of, change_of, counted, number
 
 experiment_argument = click.argument("experiment")
 on_experiment = command_on("experiment")

@@ -11,8 +11,8 @@ from evaltrail.cli.commands.options import Failure, client_command, pairs
 from evaltrail.cli.output import print_json, print_records, print_result, say
 from evaltrail.sdk.client import AsyncClient, is_id
 from evaltrail.sdk.progress import progress_bar
-from evaltrail.sdk.report import counted
 from evaltrail.sdk.transport import EvaltrailError
+from evaltrail.sdk.wording import counted
 
 _SHOWN_ERRORS = 20
 _FORMATS = ("jsonl", "csv", "xlsx")

@@ -7,8 +7,9 @@ from pathlib import Path
 import click
 
 from evaltrail.cli.commands.connections import api_key_env_option, secret_in
-from evaltrail.cli.commands.options import Failure, data_dir_option, json_option
-from evaltrail.cli.output import print_json, print_table
+from evaltrail.cli.commands.options import Failure, client_command, data_dir_option, json_option
+from evaltrail.cli.output import print_json, print_result, print_table
+from evaltrail.sdk.client import AsyncClient
 from evaltrail.sdk.local import DataDirectory
 
 SERVICES = {
@@ -112,4 +113,12 @@ def rebuild(data_dir: Path | None, as_json: bool) -> None:
     rebuild_everything(data_dir, as_json)
 
 
-COMMANDS = [up, demo, status, serve, rebuild]
+@click.command()
+@client_command
+async def link(client: AsyncClient, as_json: bool) -> None:
+    """Print a link that signs a browser in with your key. It works once, within an hour."""
+    url = await client.sign_in_link()
+    print_result({"url": url}, as_json, url)
+
+
+COMMANDS = [up, demo, status, link, serve, rebuild]

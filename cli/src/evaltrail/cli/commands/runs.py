@@ -12,7 +12,8 @@ from evaltrail.cli.output import print_json, print_result, say
 from evaltrail.sdk.client import AsyncClient
 from evaltrail.sdk.git import repo_info
 from evaltrail.sdk.progress import progress_bar
-from evaltrail.sdk.report import counted, number, print_summary, printable
+from evaltrail.sdk.report import print_summary, printable
+from evaltrail.sdk.wording import counted, number
 
 run_argument = click.argument("name", metavar="RUN")
 wait_option = click.option(

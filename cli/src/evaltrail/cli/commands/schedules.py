@@ -12,7 +12,7 @@ from evaltrail.cli.commands.runs import see_through, wait_option
 from evaltrail.cli.commands.shelves import Columns, add_delete, listing, print_columns
 from evaltrail.cli.output import print_json, print_page, print_result, say, short_time
 from evaltrail.sdk.client import AsyncClient
-from evaltrail.sdk.report import counted
+from evaltrail.sdk.wording import when
 
 _UNITS = {"m": "minutes", "h": "hours", "d": "days"}
 
@@ -44,7 +44,7 @@ _alerting = options(
 )
 
 
-def _when(given: dict[str, Any]) -> dict[str, Any]:
+def _times_in(given: dict[str, Any]) -> dict[str, Any]:
     days = [day.strip() for day in given["on"]]
     if (days or given["timezone"]) and not given["at"]:
         raise click.UsageError("--on and --timezone go with --at")
@@ -57,22 +57,11 @@ def _when(given: dict[str, Any]) -> dict[str, Any]:
     return {"at": at if given["at"] else None, "every": given["every"]}
 
 
-def _in_words(schedule: Any) -> str:
-    if "every" in schedule:
-        return "every " + " ".join(
-            counted(n, unit[:-1]) for unit, n in schedule["every"].items() if n
-        )
-    at = schedule["at"]
-    of_month = at["daysOfMonth"] and f"day {', '.join(map(str, at['daysOfMonth']))} of the month"
-    days = " if that is ".join(filter(None, (", ".join(at["daysOfWeek"]), of_month)))
-    return f"{', '.join(at['times'])} {at['timezone']}{f' on {days}' if days else ''}"
-
-
 async def _save(
     client: AsyncClient, verb: str, route: str, given: dict[str, Any], **fields: Any
 ) -> None:
     body = {
-        **_when(given),
+        **_times_in(given),
         "name": given["name"],
         "webhookUrl": secret_in(given["webhook_env"]),
         "baselineExperimentId": given["baseline"]
@@ -84,7 +73,7 @@ async def _save(
     next_run = (
         f"next at {short_time(saved['nextRunAt'])} UTC" if saved["enabled"] else "switched off"
     )
-    print_result(saved, given["as_json"], f'"{saved["name"]}" runs {_in_words(saved)}; {next_run}')
+    print_result(saved, given["as_json"], f'"{saved["name"]}" runs {when(saved)}; {next_run}')
     if "webhookSecret" in saved and not given["as_json"]:
         say(f"Its alerts are signed with this secret, shown only now: {saved['webhookSecret']}")
 
@@ -129,7 +118,7 @@ async def change(client: AsyncClient, route: str, **given: Any) -> None:
 @client_command
 async def preview(client: AsyncClient, count: int, as_json: bool, **given: Any) -> None:
     """Tell when a schedule with these times would fire."""
-    result = await client.rest.post("schedules:preview", count=count, **_when(given))
+    result = await client.rest.post("schedules:preview", count=count, **_times_in(given))
     if as_json:
         print_json(result)
         return
@@ -178,7 +167,7 @@ schedules = listing(
     "schedules",
     {
         "Schedule": "name",
-        "When": _in_words,
+        "When": when,
         "Next (UTC)": lambda each: short_time(each["nextRunAt"]) or "off",
         "Last (UTC)": lambda each: short_time(each["lastRunAt"]),
         "Trouble": lambda each: each["lastError"] or ", ".join(each["troubles"]),

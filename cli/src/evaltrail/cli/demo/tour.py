@@ -53,7 +53,8 @@ class Tour:
         click.echo()
         print_summary(summary, new["name"], base["name"])
         click.echo(f"\nSee it again:  evaltrail compare {base['name']} {new['name']}")
-        click.echo(f"With the key:  {client.link_to(summary)}")
+        page = client.link_to(summary).removeprefix(client.rest.url)
+        click.echo(f"In a browser:  {await client.sign_in_link(page)}")
         click.echo("Who did what:  evaltrail audit\n")
 
     async def _import(self, client: AsyncClient) -> str:

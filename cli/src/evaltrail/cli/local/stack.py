@@ -17,7 +17,9 @@ from evaltrail.cli.local.files import kept_secret, locked, write_private
 from evaltrail.cli.local.ports import LOOPBACK, free_ports, require_free
 from evaltrail.cli.local.supervisor import Child, Supervisor
 from evaltrail.core.settings import DEFAULT_HTTP_PORT, read_settings
+from evaltrail.sdk.client import AsyncClient
 from evaltrail.sdk.local import DataDirectory, RunningStack
+from evaltrail.sdk.transport import EvaltrailError
 
 # Each group stops before those that it calls.
 STOP_ORDER = (
@@ -36,6 +38,9 @@ Step = Callable[[RunningStack], Awaitable[None]]
 
 async def announce(stack: RunningStack) -> None:
     click.echo(f"Evaltrail is ready at {stack.url}")
+    async with AsyncClient(stack.url, stack.admin_key) as client:
+        with contextlib.suppress(EvaltrailError):  # The first key may have been revoked.
+            click.echo(f"Sign in, once: {await client.sign_in_link()}")
 
 
 async def until_stopped(_stack: RunningStack) -> None:

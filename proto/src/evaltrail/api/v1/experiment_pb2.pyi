@@ -1603,20 +1603,24 @@ class GetSummaryRequest(_message.Message):
 
     EXPERIMENT_ID_FIELD_NUMBER: _builtins.int
     COMPARE_TO_FIELD_NUMBER: _builtins.int
+    NO_BASE_FIELD_NUMBER: _builtins.int
     experiment_id: _builtins.str
     compare_to: _builtins.str
     """The base. Default: the experiment's own base, else the newest earlier experiment of the
     project on the same git branch, else the newest earlier one of the project.
     """
+    no_base: _builtins.bool
+    """Compare it with nothing."""
     def __init__(
         self,
         *,
         experiment_id: _builtins.str = ...,
         compare_to: _builtins.str = ...,
+        no_base: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["compare_to", b"compare_to", "experiment_id", b"experiment_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["compare_to", b"compare_to", "experiment_id", b"experiment_id", "no_base", b"no_base"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

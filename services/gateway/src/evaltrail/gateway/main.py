@@ -14,6 +14,7 @@ from evaltrail.gateway.access.service import AccessService
 from evaltrail.gateway.audit import AuditService
 from evaltrail.gateway.rest.app import create_app
 from evaltrail.gateway.rest.server import HttpServer
+from evaltrail.gateway.web.sessions import Sessions
 
 
 async def assemble(process: Process) -> None:
@@ -29,7 +30,9 @@ async def assemble(process: Process) -> None:
     process.server.add(access_pb2, "AccessService", access)
     process.server.add(audit_pb2, "AuditService", AuditService(process.peers))
 
-    app = create_app(process.keyring, process.peers, settings.public_url)
+    app = create_app(
+        process.keyring, process.peers, Sessions(settings, process.nats), settings.public_url
+    )
     http = HttpServer(app, settings.host, settings.http_port)
     serving = process.in_background(http.serve([http.listener]))
 

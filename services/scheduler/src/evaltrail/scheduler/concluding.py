@@ -52,7 +52,7 @@ class Concluder:
 
     async def _summary(self, run_id: str, base_id: str) -> Summary | None:
         """None if either has been deleted."""
-        request = GetSummaryRequest(experiment_id=run_id, compare_to=base_id)
+        request = GetSummaryRequest(experiment_id=run_id, compare_to=base_id, no_base=not base_id)
         try:
             return (
                 await ask(self._schedules.own_call, self._experiments.GetSummary, request)
@@ -72,7 +72,7 @@ class Concluder:
             firing.findings.extend(findings.regressions(baseline or Summary(), "the baseline"))
         if baseline_id and baseline and findings.is_comparable(baseline):
             firing.baseline_experiment_id = baseline_id
-        summary = previous or baseline or await self._summary(firing.run_id, firing.run_id)
+        summary = previous or baseline or await self._summary(firing.run_id, "")
         if summary is None:
             return
         await self._mark_known(schedule_id, firing)

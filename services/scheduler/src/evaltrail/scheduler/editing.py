@@ -116,7 +116,7 @@ class Editing:
         if found.source == SOURCE_RUN:
             run = (await ask(call, self._runs.GetRun, GetRunRequest(run_id=id_))).run
             is_finished = run.status == RUN_STATUS_COMPLETED
-        query = GetSummaryRequest(experiment_id=id_, compare_to=id_)
+        query = GetSummaryRequest(experiment_id=id_, no_base=True)
         if not (
             is_finished and is_sound((await ask(call, self._experiments.GetSummary, query)).summary)
         ):

@@ -71,11 +71,11 @@ def alert_body(schedule: api.Schedule, firing: api.Firing, time: datetime, url: 
     news = [each for each in firing.findings if not each.is_known]
     if not news:
         return b""
-    link = f"{url}/api/v1/schedules/{schedule.id}/firings"
-    if firing.run_id:
-        base_id = news[0].base_experiment_id
-        link = f"{url}/api/v1/experiments/{firing.run_id}/summary"
-        link += f"?compareTo={base_id}" if base_id else ""
+    link = (
+        f"{url}/experiments/{firing.run_id}" if firing.run_id else f"{url}/schedules/{schedule.id}"
+    )
+    if base_id := news[0].base_experiment_id:
+        link = f"{url}/compare?id={base_id}&id={firing.run_id}"
     verdict = spelled(api.Trouble, news[0].trouble)
     lines = [f'The scheduled run of "{schedule.name}" {_HEADLINES[news[0].trouble]}.']
     lines += [f"• {each.message}" for each in firing.findings]

@@ -82,6 +82,8 @@ class ColumnMapping:
             raise Invalid(
                 f'there is no "input" column; map one of these to it: {listing(columns)}',
                 reason="NO_INPUT_COLUMN",
+                # For a page to offer. An error must fit in a reply's trailers.
+                columns=named if len((named := jsontext.encode(columns)).encode()) < 2500 else "[]",
             )
 
 

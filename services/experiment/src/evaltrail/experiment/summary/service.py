@@ -1,9 +1,11 @@
 """The RPCs that summarise an experiment and explain the result."""
 
 from collections import defaultdict
+from collections.abc import Hashable
 from functools import partial
 
 import numpy as np
+from cachetools import LRUCache
 
 from evaltrail.api.v1 import experiment_pb2 as api
 from evaltrail.core import jsontext
@@ -22,26 +24,32 @@ from evaltrail.experiment.summary.reading import MeasurementReader
 from evaltrail.experiment.summary.summary import summarise
 
 PASS_THRESHOLD_DEFAULT = 0.5
+REMEMBERED_SUMMARIES_MAX = 256
 
 
 class SummaryService:
     def __init__(self, store: Store, measurements: MeasurementReader) -> None:
         self._store = store
         self._measurements = measurements
+        self._summaries = LRUCache[Hashable, api.Summary](REMEMBERED_SUMMARIES_MAX)
 
     async def get_summary(
         self, call: Call, request: api.GetSummaryRequest
     ) -> api.GetSummaryResponse:
         experiment = await find_experiment(self._store, call, request.experiment_id)
-        listed_base = await find_base(self._store, call, experiment, request.compare_to)
-        base_id, lower = (
-            listed_base.id if listed_base else None,
-            lower_is_better(experiment, listed_base),
-        )
+        listed_base = None
+        if not request.no_base:
+            listed_base = await find_base(self._store, call, experiment, request.compare_to)
+        lower = frozenset(lower_is_better(experiment, listed_base))
         async with self._store.snapshot() as db:
             new = await self._measurements.read(db, experiment.id)
-            base = await self._measurements.read(db, base_id) if base_id else None
-        return api.GetSummaryResponse(summary=await computed(len(new), summarise, new, base, lower))
+            base = await self._measurements.read(db, listed_base.id) if listed_base else None
+        sides = (new,) if base is None else (new, base)
+        key = (tuple((side.experiment_id, side.state) for side in sides), lower)
+        self._summaries[key] = summary = self._summaries.get(key) or await computed(
+            len(new), summarise, new, base, lower
+        )
+        return api.GetSummaryResponse(summary=summary)
 
     async def get_breakdown(
         self, call: Call, request: api.GetBreakdownRequest

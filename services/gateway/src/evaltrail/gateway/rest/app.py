@@ -26,6 +26,9 @@ from evaltrail.gateway.rest.endpoint import Endpoint
 from evaltrail.gateway.rest.openapi import openapi_document
 from evaltrail.gateway.rest.responses import error_response, json_response, response_for
 from evaltrail.gateway.rest.routes import declared_routes
+from evaltrail.gateway.web.app import Web
+from evaltrail.gateway.web.rendering import render
+from evaltrail.gateway.web.sessions import Sessions
 
 BASE = "/api/v1"
 # Scripts written for Oodle's experiments API change only their host.
@@ -33,7 +36,7 @@ OODLE_BASE = "/v1/api/instance/{instance}/langfuse/api/public"
 _HEALTH_CHECK_SECONDS_MAX = 2
 
 
-def create_app(keyring: Keyring, peers: Peers, public_url: str) -> Starlette:
+def create_app(keyring: Keyring, peers: Peers, sessions: Sessions, public_url: str) -> Starlette:
     declared = declared_routes()
     document = cache(lambda: openapi_document(declared, BASE))
 
@@ -61,7 +64,7 @@ def create_app(keyring: Keyring, peers: Peers, public_url: str) -> Starlette:
         [
             Route(
                 f"/{route.path}",
-                admitted(keyring, Endpoint(route, peers).answer),
+                admitted(keyring, Endpoint(route, peers).answer, sessions.key_in),
                 methods=[route.verb],
             )
             for route in declared
@@ -80,11 +83,14 @@ def create_app(keyring: Keyring, peers: Peers, public_url: str) -> Starlette:
         Mount(OODLE_BASE, api),
         Route("/healthz", alive),
         Route("/readyz", ready),
+        *Web(keyring, peers, sessions).routes(),
     ]
     return Starlette(routes=routes, exception_handlers={HTTPException: _no_such_route})
 
 
 async def _no_such_route(request: Request, error: Exception) -> Response:
     status = HTTPStatus(getattr(error, "status_code", HTTPStatus.NOT_FOUND))
+    if "text/html" in request.headers.get("accept", ""):
+        return render("error", status, message="there is no such page")
     message = f"there is no route {request.method} {request.url.path}; see {BASE}/openapi.json"
     return error_response(status, status.name, message, {})

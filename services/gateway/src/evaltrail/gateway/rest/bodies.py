@@ -52,8 +52,8 @@ def _decompressed(body: bytes, encoding: str) -> bytes:
     return plain
 
 
-async def read_body(request: Request) -> bytes:
-    sent = b"".join([part async for part in _limited(request, "the request", REQUEST_BYTES_MAX)])
+async def read_body(request: Request, bytes_max: int = REQUEST_BYTES_MAX) -> bytes:
+    sent = b"".join([part async for part in _limited(request, "the request", bytes_max)])
     return _decompressed(sent, request.headers.get("content-encoding", "").lower())
 
 

@@ -83,7 +83,10 @@ class Route:
         return self.verb in ("POST", "PUT", "PATCH") and not self.is_upload
 
 
-def declared_routes() -> list[Route]:
+def declared_methods() -> list[Method]:
     services = [each for file in _FILES for each in file.DESCRIPTOR.services_by_name.values()]
-    methods = [method for service in services for method in methods_of(service)]
-    return [Route(method) for method in methods if method.rpc.route]
+    return [method for service in services for method in methods_of(service)]
+
+
+def declared_routes() -> list[Route]:
+    return [Route(method) for method in declared_methods() if method.rpc.route]

@@ -1,0 +1,86 @@
+"""What the experiment pages show."""
+
+import asyncio
+from typing import Any
+
+from evaltrail.api.v1.experiment_pb2 import SOURCE_RUN
+from evaltrail.core.errors import NotFound
+from evaltrail.gateway.web.page import ALL, PAGE_SIZE, Context, Loader, Page
+from evaltrail.gateway.web.rendering import as_json
+
+LISTED_EXPERIMENTS = 20
+_ROW_FILTERS = ("q", "tag", "hasError", "sort", "cursor")
+
+
+async def with_summaries(page: Page, **filters: Any) -> Context:
+    found = await page.listed("ListExperiments", limit=LISTED_EXPERIMENTS, **filters)
+    replies = await asyncio.gather(
+        *(
+            page.call("GetSummary", experiment_id=each.id, no_base=True)
+            for each in found.experiments
+        )
+    )
+    summaries = [as_json(reply.summary) for reply in replies]
+    names = dict.fromkeys(score["name"] for summary in summaries for score in summary["scores"])
+    return {"found": found, "summaries": summaries, "names": list(names)}
+
+
+async def _experiment(page: Page, id_: str) -> Any:
+    experiment = (await page.call("GetExperiment", experiment_id=id_)).experiment
+    page.project_id = experiment.project_id
+    return experiment
+
+
+async def _rows(page: Page, id_: str) -> Any:
+    return await page.call("ListRows", *_ROW_FILTERS, experiment_id=id_, limit=PAGE_SIZE)
+
+
+async def experiment(page: Page, id_: str) -> Context:
+    found = await _experiment(page, id_)
+    run = (await page.call("GetRun", run_id=id_)).run if found.source == SOURCE_RUN else None
+    reply, rows = await asyncio.gather(page.call("GetSummary", experiment_id=id_), _rows(page, id_))
+    base_id, dataset_id = reply.summary.base_experiment_id, found.dataset_id
+    return {
+        "experiment": found,
+        "run": run,
+        "summary": as_json(reply.summary),
+        "rows": rows,
+        "base": base_id and (await page.call("GetExperiment", experiment_id=base_id)).experiment,
+        "dataset": dataset_id and await page.unless_gone("GetVersion", dataset_id=dataset_id),
+        "evaluators": run and (await page.listed("ListEvaluators", limit=ALL)).evaluators,
+    }
+
+
+async def row(page: Page, id_: str) -> Context:
+    """Its neighbours are those in the page of the grid that it was opened from."""
+    found, grid = await asyncio.gather(_experiment(page, id_), _rows(page, id_))
+    ids = [each.id for each in grid.rows]
+    wanted = page["id"] or next(iter(ids), "")
+    rows, datasets = await asyncio.gather(
+        page.call("FindRows", experiment_id=id_, row_ids=[wanted]),
+        page.listed("ListDatasets", limit=ALL),
+    )
+    if not rows.found:
+        raise NotFound.of("row", wanted)
+    before = after = None
+    if wanted in ids:
+        place = ids.index(wanted)
+        before = page.link(id=ids[place - 1]) if place else None
+        if place + 1 < len(ids):
+            after = page.link(id=ids[place + 1])
+        elif grid.next_cursor:
+            after = page.link(id=None, cursor=grid.next_cursor)
+    return {
+        "experiment": found,
+        "row": rows.found[0].row,
+        "before": before,
+        "after": after,
+        "datasets": datasets.datasets,
+    }
+
+
+PAGES: list[tuple[str, str, Loader]] = [
+    ("/experiments", "experiments/list", with_summaries),
+    ("/experiments/{id_}", "experiments/experiment", experiment),
+    ("/experiments/{id_}/row", "experiments/row", row),
+]

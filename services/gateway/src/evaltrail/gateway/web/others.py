@@ -1,0 +1,60 @@
+"""What the pages of schedules, settings and the audit trail show."""
+
+from evaltrail.api.v1.evaluator_pb2 import Evaluator
+from evaltrail.core.errors import Forbidden
+from evaltrail.gateway.web.page import ALL, PAGE_SIZE, Context, Loader, Page
+
+
+def _listing(rpc: str, *filters: str) -> Loader:
+    async def load(page: Page) -> Context:
+        return {"found": await page.listed(rpc, *filters)}
+
+    return load
+
+
+async def schedule(page: Page, id_: str) -> Context:
+    found = (await page.call("GetSchedule", schedule_id=id_)).schedule
+    page.project_id = found.project_id
+    firings = await page.call("ListFirings", "cursor", schedule_id=id_, limit=PAGE_SIZE)
+    return {"schedule": found, "found": firings}
+
+
+async def evaluators(page: Page) -> Context:
+    connections = (await page.listed("ListConnections", limit=ALL)).connections
+    return {
+        "found": await page.listed("ListEvaluators"),
+        "connections": connections,
+        "blank": Evaluator(),
+    }
+
+
+async def keys(page: Page) -> Context:
+    return {"found": await page.call("ListKeys", "cursor", project_id="*", limit=PAGE_SIZE)}
+
+
+async def projects(page: Page) -> Context:
+    if not page.is_admin:
+        raise Forbidden("this page needs the admin role")
+    return {}
+
+
+async def audit(page: Page) -> Context:
+    filters = ("entityId", "actor", "type", "cursor")
+    project_id = "" if page["entityId"] else page.project_id
+    return {
+        "found": await page.call(
+            "ListAuditEvents", *filters, project_id=project_id, limit=PAGE_SIZE
+        )
+    }
+
+
+PAGES: list[tuple[str, str, Loader]] = [
+    ("/schedules", "schedules/list", _listing("ListSchedules")),
+    ("/schedules/{id_}", "schedules/schedule", schedule),
+    ("/settings/connections", "settings/connections", _listing("ListConnections")),
+    ("/settings/prompts", "settings/prompts", _listing("ListPrompts", "name")),
+    ("/settings/evaluators", "settings/evaluators", evaluators),
+    ("/settings/keys", "settings/keys", keys),
+    ("/settings/projects", "settings/projects", projects),
+    ("/audit", "audit", audit),
+]

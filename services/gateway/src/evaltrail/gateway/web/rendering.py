@@ -1,0 +1,82 @@
+"""Templates into responses."""
+
+from functools import cache, partial
+from http import HTTPStatus
+from typing import Any
+
+import jinja2
+import msgspec
+from google.protobuf.timestamp_pb2 import Timestamp
+from starlette.responses import HTMLResponse
+
+from evaltrail.core import jsontext
+from evaltrail.core.times import moment
+from evaltrail.gateway.rest.codec import codec_for
+from evaltrail.gateway.rest.responses import SAFE_HEADERS
+from evaltrail.gateway.web import values
+from evaltrail.sdk import wording
+
+_HEADERS = SAFE_HEADERS | {
+    "content-security-policy": "default-src 'none'; script-src 'self'; style-src 'self';"
+    " img-src 'self'; connect-src 'self'; form-action 'self'; base-uri 'none';"
+    " frame-ancestors 'none'",
+    "referrer-policy": "same-origin",
+}
+
+
+def as_json(message: Any) -> Any:
+    """As the REST API gives it."""
+    return msgspec.to_builtins(codec_for(message.DESCRIPTOR).write([message])[0])
+
+
+def _word(message: Any, field: str, value: int | None = None) -> str:
+    """An enum field's value, as the REST API spells it."""
+    names = message.DESCRIPTOR.fields_by_name[field].enum_type.values_by_number
+    name = names[getattr(message, field) if value is None else value].name
+    return str(name.removeprefix(names[0].name.removesuffix("UNSPECIFIED")).lower())
+
+
+def _seconds(thing: Any) -> float:
+    return (moment(thing.end_time) - moment(thing.start_time)).total_seconds()
+
+
+def _duration(seconds: float) -> str:
+    return f"{seconds:,.2f} s" if seconds >= 1 else f"{seconds * 1000:.0f} ms"
+
+
+def _iso(time: Timestamp) -> str:
+    return f"{moment(time):%Y-%m-%dT%H:%M:%S}Z"
+
+
+@cache
+def _templates() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(str(__package__)),
+        autoescape=True,
+        auto_reload=False,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        undefined=jinja2.StrictUndefined,
+    )
+    environment.globals |= {"wording": wording, "values": values}
+    environment.filters |= {
+        "as_json": as_json,
+        "word": _word,
+        "seconds": _seconds,
+        "duration": _duration,
+        "iso": _iso,
+        "encoded": jsontext.encode,
+        "plain": jsontext.plain,
+        "members": jsontext.members,
+        "written": jsontext.written,
+        "given": lambda json: json.strip() not in ("", "null", "{}", "[]"),
+        "count": "{:,}".format,
+        "percent": partial(wording.number, is_score=True),
+        "number": partial(wording.number, is_score=False),
+    }
+    return environment
+
+
+def render(template: str, status: int = HTTPStatus.OK, **context: Any) -> HTMLResponse:
+    text = _templates().get_template(f"{template}.html").render(context)
+    return HTMLResponse(text.replace("\0", "␀"), status, _HEADERS)

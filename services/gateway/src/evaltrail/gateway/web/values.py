@@ -1,0 +1,104 @@
+"""Users' values, made ready to show. Templates escape them. No I/O."""
+
+import difflib
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import msgspec
+
+from evaltrail.core import jsontext
+
+CELL_CHARACTERS_MAX = 280
+_DIFF_WORDS_MAX = 1500
+_PARSED_CHARACTERS_MAX = 1 << 20
+
+
+class Message(NamedTuple):
+    role: str
+    text: str
+    # Its tool calls, or whatever else it holds, as JSON.
+    rest: str
+
+
+def is_text(json: str) -> bool:
+    return json.lstrip().startswith('"')
+
+
+def pretty(json: str) -> str:
+    if not json or is_text(json):
+        return jsontext.plain(json)
+    return msgspec.json.format(jsontext.with_strings(json, str), indent=2)
+
+
+def _message(members: dict[str, msgspec.Raw], role: str) -> Message:
+    content, text = jsontext.written(members.pop("content", "null")), ""
+    if is_text(content):
+        text = jsontext.plain(content)
+    elif content != "null":
+        members["content"] = msgspec.Raw(content)
+    role = jsontext.plain(members.pop("role", role))
+    return Message(role, text, pretty(jsontext.encode(members)) if members else "")
+
+
+def chat_in(json: str) -> list[Message]:
+    """Empty if it is not a chat, or a reply with tool calls."""
+    if len(json) > _PARSED_CHARACTERS_MAX or is_text(json):
+        return []
+    others = jsontext.members(json)
+    if others.keys() == {"content", "tool_calls"}:
+        return [_message(others, "assistant")]
+    try:
+        listed = msgspec.json.decode(
+            others.pop("messages", json), type=list[dict[str, msgspec.Raw]]
+        )
+    except msgspec.DecodeError:
+        return []
+    if not all("role" in each for each in listed):
+        return []
+    rest = [Message("with", "", pretty(jsontext.encode(others)))] if others and listed else []
+    return [_message(each, "") for each in listed] + rest
+
+
+def brief(json: str) -> str:
+    """One line for a table. Of a chat, its last message says most."""
+    said = [each.text for each in chat_in(json) if each.text]
+    if said:
+        text = said[-1]
+    elif is_text(json) or len(json) > _PARSED_CHARACTERS_MAX:
+        text = jsontext.plain(json)
+    else:
+        text = jsontext.with_strings(json, str)
+    return text if len(text) <= CELL_CHARACTERS_MAX else f"{text[:CELL_CHARACTERS_MAX]}…"
+
+
+def diff(old: str, new: str) -> Iterator[tuple[str, str]]:
+    """Pieces of text, each marked "same", "del" or "ins"."""
+    before, after = (re.findall(r"\w+|\s+|.", text[: 20 * _DIFF_WORDS_MAX]) for text in (old, new))
+    is_cut = max(len(before), len(after)) > _DIFF_WORDS_MAX
+    before, after = before[:_DIFF_WORDS_MAX], after[:_DIFF_WORDS_MAX]
+    matcher = difflib.SequenceMatcher(None, before, after)
+    # With little in common, marking the odd shared word would only make both harder to read.
+    shared = sum(
+        bool(word.strip())
+        for i, _, n in matcher.get_matching_blocks()
+        for word in before[i : i + n]
+    )
+    is_alike = 2 * shared > min(
+        sum(bool(word.strip()) for word in side) for side in (before, after)
+    )
+    for kind, i, j, k, m in (
+        matcher.get_opcodes() if is_alike else [("", 0, len(before), 0, len(after))]
+    ):
+        if kind == "equal":
+            yield "same", "".join(before[i:j])
+        else:
+            pieces = (("del", "".join(before[i:j])), ("ins", "".join(after[k:m])))
+            yield from (piece for piece in pieces if piece[1])
+    if is_cut:
+        yield "same", " …"
+
+
+def editable_as(json: str) -> str:
+    """How a form must read its field, so that an edit keeps the value's type."""
+    return "value" if not json else "text" if is_text(json) else "json"
