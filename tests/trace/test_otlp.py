@@ -15,7 +15,7 @@ from evaltrail.core.limits import MEGABYTE
 from harness.spans import batch_of
 from harness.stack import Stack, eventually
 from tests.support import Api, numbered_items, ok, refused, sql
-from tests.trace.support import exchange, provider_for, send, span
+from tests.trace.support import exchange, pairs, provider_for, send, span
 
 PROTOBUF = {"content-type": "application/x-protobuf"}
 
@@ -106,11 +106,42 @@ def test_a_project_and_an_experiment_are_named_within_what_the_key_reaches(api, 
 
 
 def test_bad_spans_are_rejected_and_the_others_kept(api):
-    reply = ok(send(api, span(traceId="00"), exchange("x" * 9 * MEGABYTE, ""), span()))
-    assert (reply["partialSuccess"]["rejectedSpans"], len(api.get("traces")["traces"])) == ("2", 1)
-    assert "OTLP's JSON" in send(api, span(traceId="not hex")).json()["message"]
+    bad = [span(**{name: "not hex"}) for name in ("traceId", "spanId", "parentSpanId")]
+    bad += [span(traceId="00"), span(spanId="0" * 16), exchange("x" * 9 * MEGABYTE, "")]
+    reply = ok(send(api, *bad, span()))
+    assert (reply["partialSuccess"]["rejectedSpans"], len(api.get("traces")["traces"])) == ("6", 1)
+    assert "OTLP's JSON" in send(api, span(startTimeUnixNano="soon")).json()["message"]
     garbage = api.http.post(f"{api.url}/v1/traces", content=b"\xff\xff", headers=PROTOBUF)
     assert (garbage.status_code, Status.FromString(garbage.content).code) == (400, 3)
+
+
+def test_a_resource_counts_once_for_each_of_its_spans(api):
+    resource = {"large": "x" * 400_000}
+    reply = send(api, *(span() for _ in range(400)), resource=resource)
+    assert (reply.status_code, "once for each span" in reply.json()["message"]) == (413, True)
+    ok(send(api, span(), span(), resource=resource))
+    assert len(api.get("traces")["traces"]) == 2
+
+
+def test_a_known_project_is_found_among_many_unknown_ones(api):
+    names = [*(f"unknown {n}" for n in range(2000)), api.get("projects")["projects"][0]["name"]]
+    groups = [
+        {
+            "resource": {"attributes": pairs({"evaltrail.project": name})},
+            "scopeSpans": [{"spans": [span()]}],
+        }
+        for name in names
+    ]
+    reply = ok(api.http.post(f"{api.url}/v1/traces", json={"resourceSpans": groups}))
+    assert reply["partialSuccess"]["rejectedSpans"] == "2000"
+    assert len(api.get("traces")["traces"]) == 1
+
+
+def test_a_span_that_the_database_refuses_holds_up_no_other(own_stack):
+    api = own_stack.api
+    sql(own_stack, "ALTER TABLE trace.spans ADD CHECK (name <> 'bad')")
+    ok(send(api, *(span(name="bad" if n == 7 else "good") for n in range(40))))
+    assert [each["name"] for each in api.get("traces")["traces"]] == ["good"] * 39
 
 
 def test_a_flood_is_pushed_back_while_datasets_and_runs_keep_answering(own_stack, model):

@@ -54,9 +54,12 @@ class SpanBatch(_message.Message):
     EXPERIMENT_ID_FIELD_NUMBER: _builtins.int
     PARTS_FIELD_NUMBER: _builtins.int
     REST_FIELD_NUMBER: _builtins.int
+    COPIED_BYTES_FIELD_NUMBER: _builtins.int
     experiment_id: _builtins.str
     """From the request's header."""
     rest: _builtins.bytes
+    copied_bytes: _builtins.int
+    """What the request grows by when each span gets a copy of its resource."""
     @_builtins.property
     def received_at(self) -> _timestamp_pb2.Timestamp: ...
     @_builtins.property
@@ -75,10 +78,11 @@ class SpanBatch(_message.Message):
         experiment_id: _builtins.str = ...,
         parts: _abc.Iterable[_builtins.int] | None = ...,
         rest: _builtins.bytes = ...,
+        copied_bytes: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["received_at", b"received_at"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["experiment_id", b"experiment_id", "parts", b"parts", "project_ids", b"project_ids", "received_at", b"received_at", "rest", b"rest"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["copied_bytes", b"copied_bytes", "experiment_id", b"experiment_id", "parts", b"parts", "project_ids", b"project_ids", "received_at", b"received_at", "rest", b"rest"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -37,6 +37,13 @@ def _is_json(request: Request) -> bool:
     return request.headers.get("content-type", "").lower().startswith(_JSON)
 
 
+def _id_bytes(text: str) -> bytes:
+    try:
+        return bytes.fromhex(text)
+    except ValueError:  # Too short for any id, so that its span alone is rejected.
+        return b"\0"
+
+
 def _from_json(body: bytes) -> bytes:
     """OTLP's JSON is protobuf's, except that ids are hexadecimal and not base64."""
     document = decoded(body, dict[str, Any])
@@ -46,7 +53,7 @@ def _from_json(body: bytes) -> bytes:
                 for span in scope.get("spans") or ():
                     span.pop("links", None)
                     for name in filter(span.get, _IDS):
-                        span[name] = base64.b64encode(bytes.fromhex(span[name])).decode()
+                        span[name] = base64.b64encode(_id_bytes(span[name])).decode()
         request = json_format.ParseDict(
             document, ExportTraceServiceRequest(), ignore_unknown_fields=True
         )

@@ -5,12 +5,14 @@ from collections import deque
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
+import asyncpg
 from prometheus_client import Gauge
 
 from evaltrail.core.limits import MEGABYTE
 from evaltrail.core.poller import Poller
-from evaltrail.core.store.sql import insert
+from evaltrail.core.store.sql import Db, insert
 from evaltrail.core.store.store import Store
+from evaltrail.core.telemetry import log
 from evaltrail.events.v1.trace_pb2 import SpanBatch
 from evaltrail.trace import spans
 from evaltrail.trace.sql import SQL
@@ -22,6 +24,14 @@ _HEAD_START_SECONDS = 0.05
 _GROUP_BYTES_TARGET = 2 * MEGABYTE
 _GROUP_BATCHES_MAX = 200
 _EXPIRED_AT_ONCE = 2000
+# What a span's own values can cause. Any other failure would meet every span, so none is skipped.
+_BAD_VALUES = (
+    asyncpg.DataError,
+    asyncpg.IntegrityConstraintViolationError,
+    asyncpg.ProgramLimitExceededError,
+    OverflowError,
+    ValueError,
+)
 
 BACKLOG = Gauge("evaltrail_span_backlog_bytes", "Spans taken in here that are not yet readable")
 
@@ -30,6 +40,21 @@ def _rows(group: list[tuple[SpanBatch, bytes]]) -> list[tuple[Any, ...]]:
     """A span that comes again replaces the earlier one."""
     rows = {row[:3]: row for batch, data in group for row in spans.rows_of(batch, data)}
     return list(rows.values())
+
+
+async def _store_rows(db: Db, rows: list[tuple[Any, ...]]) -> None:
+    """A span that cannot be stored is found by halving and left out. It stays in the stream."""
+    try:
+        async with db.transaction():
+            await db.execute(SQL["drop_spans"], *zip(*(row[:3] for row in rows), strict=True))
+            await insert(db, "spans", spans.COLUMNS, rows, len(rows))
+            await db.execute(SQL["summarise_traces"], *zip(*{row[:2] for row in rows}, strict=True))
+    except _BAD_VALUES:
+        if half := len(rows) // 2:
+            await _store_rows(db, rows[:half])
+            await _store_rows(db, rows[half:])
+        else:
+            log.exception("a span cannot be stored", trace=rows[0][0])
 
 
 class Intake(Poller):
@@ -44,7 +69,7 @@ class Intake(Poller):
 
     async def accept(self, batch: SpanBatch, data: bytes) -> None:
         """Once this returns, the spans are on disk."""
-        weight = len(data) + 4096  # A small request takes time too.
+        weight = len(data) + batch.copied_bytes + 4096  # A small request takes time too.
         self.backlog_bytes += weight
         try:
             self._backlog.append((await self._stream.append(batch, data), weight))
@@ -78,7 +103,7 @@ class Intake(Poller):
         async for last, batch, data in self._stream.batches(position):  # noqa: B007
             if data is not None:
                 group.append((batch, data))
-                size += len(data)
+                size += len(data) + batch.copied_bytes
             if size > _GROUP_BYTES_TARGET or len(group) == _GROUP_BATCHES_MAX:
                 break
         if last is None:
@@ -90,11 +115,7 @@ class Intake(Poller):
         """Returns the position afterwards, which another replica may have moved instead."""
         async with self._store.scratch() as db:
             if await db.fetchval(SQL["move_position"], position, last) and rows:
-                await db.execute(SQL["drop_spans"], *zip(*(row[:3] for row in rows), strict=True))
-                await insert(db, "spans", spans.COLUMNS, rows, len(rows))
-                await db.execute(
-                    SQL["summarise_traces"], *zip(*{row[:2] for row in rows}, strict=True)
-                )
+                await _store_rows(db, rows)
             return int(await db.fetchval(SQL["read_position"]))
 
     async def expire(self) -> None:

@@ -31,7 +31,8 @@ _EPOCH = datetime.fromtimestamp(0, UTC)
 
 
 def is_acceptable(span: otlp.Span, *, may_be_large: bool) -> bool:
-    has_ids = len(span.trace_id) == 16 and len(span.span_id) == 8 and any(span.trace_id)
+    lengths = len(span.trace_id), len(span.span_id), len(span.parent_span_id) or 8
+    has_ids = lengths == (16, 8, 8) and any(span.trace_id) and any(span.span_id)
     return has_ids and not (may_be_large and span.ByteSize() > RECORD_BYTES_MAX)
 
 
