@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
+from evaltrail.api.v1.trace_pb2 import Span
 from evaltrail.core import jsontext
 from evaltrail.events.v1.trace_pb2 import SpanBatch
 from evaltrail.trace import spans
@@ -142,6 +143,57 @@ def test_each_convention_gives_the_same_chat(attributes, events):
 )
 def test_a_steps_input_is_json_only_if_it_is_an_object_or_an_array(name, text, value):
     assert stored({name: text})["input"] == value
+
+
+@pytest.mark.parametrize(
+    "attributes",
+    [
+        {"gen_ai.usage.input_tokens": 12.0},
+        {"gen_ai.usage.input_tokens": "many", "llm.token_count.prompt": "12"},
+        {"langfuse.observation.usage_details": '{"input": 12.0}'},
+    ],
+)
+def test_a_count_of_tokens_is_any_whole_number(attributes):
+    assert stored(attributes)["input_tokens"] == 12
+
+
+def as_parts(side, *parts):
+    return {f"gen_ai.{side}.messages": [{"role": "user", "parts": list(parts)}]}
+
+
+def as_contents(side, *parts):
+    return {
+        f"llm.{side}_messages.0.message.contents.{n}.message_content.{name}": value
+        for n, part in enumerate(parts)
+        for name, value in part.items()
+    }
+
+
+@pytest.mark.parametrize(("form", "key"), [(as_parts, "content"), (as_contents, "text")])
+def test_reasoning_is_kept_apart_from_the_reply(form, key):
+    thought = {"type": "reasoning", key: "Hm"}
+    row = stored(form("output", thought, {"type": "text", key: "Paris"}))
+    kept = json.loads(Span.FromString(row["details"]).attributes)
+    assert (row["output"], kept) == ('"Paris"', {"output.reasoning": [thought]})
+
+
+IMAGE = "data:image/png;base64,AA=="
+
+
+@pytest.mark.parametrize(
+    ("form", "part"),
+    [
+        (as_contents, {"type": "image", "image.image.url": IMAGE}),
+        (as_parts, {"type": "uri", "modality": "image", "uri": IMAGE}),
+        (
+            as_parts,
+            {"type": "blob", "modality": "image", "mime_type": "image/png", "content": "AA=="},
+        ),
+    ],
+)
+def test_an_image_takes_openais_shape(form, part):
+    (message,) = json.loads(stored(form("input", part))["input"])
+    assert message["content"] == [{"type": "image_url", "image_url": {"url": IMAGE}}]
 
 
 @given(

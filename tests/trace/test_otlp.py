@@ -67,6 +67,19 @@ def test_spans_that_come_twice_or_child_first_make_one_trace(api):
     assert (trace["spanCount"], trace["input"]) == (2, "q")
 
 
+def test_langfuse_marks_a_root_and_describes_the_trace_from_any_span(api):
+    root = exchange("q", "a", **{"langfuse.internal.as_root": True}) | {"parentSpanId": "1" * 16}
+    ok(send(api, root, span({"output.value": "ends later"}, root)))
+    assert api.get(f"traces/{root['traceId']}")["output"] == "a"
+
+    said = {"name": "chat", "input": "Q", "output": "A"}
+    attributes = {f"langfuse.trace.{name}": value for name, value in said.items()}
+    ok(send(api, span(attributes | {"langfuse.observation.input": "own"}, root)))
+    trace = api.get(f"traces/{root['traceId']}")
+    assert {name: trace[name] for name in said} == said
+    assert [each.get("input") for each in trace["spans"]] == ["q", None, "own"]
+
+
 def test_traces_are_filtered_and_paged(api):
     failed = span({"llm.model_name": "m", "session.id": "s"}, name="odd", status={"code": 2})
     tagged = exchange(

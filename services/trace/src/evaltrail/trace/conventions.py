@@ -1,8 +1,11 @@
 """Where each convention keeps a span's input, output, model and tokens. No I/O."""
 
+import contextlib
 import re
 from collections.abc import Sequence
 from typing import Any
+
+import msgspec
 
 from evaltrail.api.v1 import trace_pb2 as api
 from evaltrail.core import jsontext
@@ -14,13 +17,7 @@ Events = Sequence[dict[str, Any]]
 
 _MESSAGE_EVENT = re.compile(r"gen_ai\.(system|user|assistant|tool)\.message")
 _PLAIN = {
-    side: (
-        f"langfuse.observation.{side}",
-        f"{side}.value",
-        f"traceloop.entity.{side}",
-        tool,
-        f"langfuse.trace.{side}",
-    )
+    side: (f"langfuse.observation.{side}", f"{side}.value", f"traceloop.entity.{side}", tool)
     for side, tool in (
         ("input", "gen_ai.tool.call.arguments"),
         ("output", "gen_ai.tool.call.result"),
@@ -66,7 +63,16 @@ def first_text(attributes: Attributes, names: Sequence[str]) -> str | None:
 def _take_plain(attributes: Attributes, side: str) -> str:
     if isinstance(exact := attributes.pop(f"braintrust.{side}_json", None), str):
         return exact if jsontext.is_valid(exact) else jsontext.encode(exact)
-    for name in _PLAIN[side]:
+    return _take_first(attributes, _PLAIN[side])
+
+
+def take_of_trace(attributes: Attributes, side: str) -> str:
+    """The input or output that a span gives its whole trace."""
+    return _take_first(attributes, (f"langfuse.trace.{side}",))
+
+
+def _take_first(attributes: Attributes, names: Sequence[str]) -> str:
+    for name in names:
         if (value := attributes.pop(name, None)) is not None:
             return jsontext.from_text(value) if isinstance(value, str) else jsontext.encode(value)
     return ""
@@ -79,16 +85,18 @@ def _take_chat(attributes: Attributes, events: Events, name: str) -> Any:
     return None
 
 
-def take_input(attributes: Attributes, events: Events, *, has_flattened: bool) -> str:
+def take_input(
+    attributes: Attributes, events: Events, reasoning: list[Any], *, has_flattened: bool
+) -> str:
     """As JSON text. What it is made of is removed, so that it is stored once."""
-    chat = messages.from_parts(_take_chat(attributes, events, "gen_ai.input.messages"))
+    chat = messages.from_parts(_take_chat(attributes, events, "gen_ai.input.messages"), reasoning)
     if isinstance(chat, list) and (
         system := _take_chat(attributes, events, "gen_ai.system_instructions")
     ):
         parts = system if isinstance(system, list) else [{"type": "text", "content": system}]
-        chat[:0] = messages.from_parts([{"role": "system", "parts": parts}])
+        chat[:0] = messages.from_parts([{"role": "system", "parts": parts}], reasoning)
     for prefix in ("llm.input_messages.", "gen_ai.prompt.") if has_flattened else ():
-        chat = chat or messages.from_flattened(attributes, prefix, "user")
+        chat = chat or messages.from_flattened(attributes, prefix, "user", reasoning)
     chat = chat or _take_chat(attributes, events, "gen_ai.prompt")
     chat = chat or [
         messages.from_event(found[1], event["attributes"])
@@ -98,10 +106,12 @@ def take_input(attributes: Attributes, events: Events, *, has_flattened: bool) -
     return jsontext.encode(chat) if chat else _take_plain(attributes, "input")
 
 
-def take_output(attributes: Attributes, events: Events, *, has_flattened: bool) -> str:
-    chat = messages.from_parts(_take_chat(attributes, events, "gen_ai.output.messages"))
+def take_output(
+    attributes: Attributes, events: Events, reasoning: list[Any], *, has_flattened: bool
+) -> str:
+    chat = messages.from_parts(_take_chat(attributes, events, "gen_ai.output.messages"), reasoning)
     for prefix in ("llm.output_messages.", "gen_ai.completion.") if has_flattened else ():
-        chat = chat or messages.from_flattened(attributes, prefix, "assistant")
+        chat = chat or messages.from_flattened(attributes, prefix, "assistant", reasoning)
     chat = chat or _take_chat(attributes, events, "gen_ai.completion")
     chat = chat or [
         messages.from_event("assistant", event["attributes"])
@@ -120,6 +130,16 @@ def kind_of(attributes: Attributes, model: str | None) -> api.SpanKind.ValueType
     return named or (api.SPAN_KIND_MODEL if model else api.SPAN_KIND_STEP)
 
 
+def _first_count(fields: Attributes, names: Sequence[str]) -> int | None:
+    for value in map(fields.get, names):
+        if value is not None:
+            with contextlib.suppress(ValueError):
+                count = float(bytes(value) if isinstance(value, msgspec.Raw) else str(value))
+                if count >= 0 and count.is_integer():
+                    return min(int(count), _TOKENS_MAX)
+    return None
+
+
 def tokens_of(attributes: Attributes, side: str, older: str) -> int | None:
     """`side` is input or output, and `older` is prompt or completion."""
     names = (
@@ -127,12 +147,12 @@ def tokens_of(attributes: Attributes, side: str, older: str) -> int | None:
         f"gen_ai.usage.{older}_tokens",
         f"llm.token_count.{older}",
     )
-    count = first_text(attributes, names)
+    count = _first_count(attributes, names)
     if count is None and isinstance(
         usage := messages.parsed(attributes.get("langfuse.observation.usage_details")), dict
     ):
-        count = first_text(usage, (side, f"{side}_tokens", f"{older}_tokens"))
-    return min(int(count), _TOKENS_MAX) if count and count.isdecimal() else None
+        count = _first_count(usage, (side, f"{side}_tokens", f"{older}_tokens"))
+    return count
 
 
 def tags_of(attributes: Attributes) -> list[str]:

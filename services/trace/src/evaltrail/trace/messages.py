@@ -37,7 +37,7 @@ def _message(role: Any, content: Any, tool_calls: list[Any]) -> dict[str, Any]:
     return {"role": role, "content": content, **({"tool_calls": tool_calls} if tool_calls else {})}
 
 
-def from_parts(messages: Any) -> Any:
+def from_parts(messages: Any, reasoning: list[Any]) -> Any:
     """OpenTelemetry's [{role, parts}]. Anything else stays as it is."""
     if not isinstance(messages, list):
         return messages
@@ -49,8 +49,6 @@ def from_parts(messages: Any) -> Any:
         content, calls = [], []
         for part in message["parts"]:
             match part:
-                case {"type": "text", "content": text}:
-                    content.append({"type": "text", "text": _text(text)})
                 case {"type": "tool_call"}:
                     calls.append(_tool_call(part))
                 case {"type": "tool_call_response"}:
@@ -61,11 +59,38 @@ def from_parts(messages: Any) -> Any:
                 case _:
                     content.append(part)
         if content or calls:
-            result.append(_message(message.get("role"), _joined(content), calls))
+            result.append(_message(message.get("role"), _content(content, reasoning), calls))
     return result
 
 
-def _joined(parts: list[Any]) -> Any:
+def _image(url: str) -> dict[str, Any]:
+    return {"type": "image_url", "image_url": {"url": url}}
+
+
+def _content(given: list[Any], reasoning: list[Any]) -> Any:
+    """OpenAI's shape has no place for a model's reasoning, so that is added to `reasoning`."""
+    parts = []
+    for part in given:
+        match part:
+            case {"type": "reasoning"}:
+                reasoning.append(part)
+            case {"type": "text", "content": text}:
+                parts.append({"type": "text", "text": _text(text)})
+            case (
+                {"image.image.url": str(url)}
+                | {"image.url": str(url)}
+                | {"type": "uri", "modality": "image", "uri": str(url)}
+            ):
+                parts.append(_image(url))
+            case {
+                "type": "blob",
+                "modality": "image",
+                "mime_type": str(kind),
+                "content": str(data),
+            }:
+                parts.append(_image(f"data:{kind};base64,{data}"))
+            case _:
+                parts.append(part)
     if all(isinstance(part, dict) and isinstance(part.get("text"), str) for part in parts):
         return "".join(part["text"] for part in parts) or None
     return parts
@@ -80,12 +105,14 @@ def take_numbered(fields: dict[str, Any], prefix: str) -> list[dict[str, Any]]:
     return [groups[number] for number in sorted(groups)]
 
 
-def from_flattened(attributes: dict[str, Any], prefix: str, role: str) -> list[dict[str, Any]]:
+def from_flattened(
+    attributes: dict[str, Any], prefix: str, role: str, reasoning: list[Any]
+) -> list[dict[str, Any]]:
     """OpenInference's and OpenLLMetry's attribute for each field. It removes them."""
     messages = []
     for fields in take_numbered(attributes, prefix):
         calls = list(map(_tool_call, take_numbered(fields, "tool_calls.")))
-        content = fields.get("content") or _joined(take_numbered(fields, "contents."))
+        content = fields.get("content") or _content(take_numbered(fields, "contents."), reasoning)
         messages.append(_message(fields.get("role", role), content, calls))
         if "tool_call_id" in fields:
             messages[-1]["tool_call_id"] = fields["tool_call_id"]

@@ -16,7 +16,8 @@ WITH summary AS (
     SELECT trace, project, found.*
       FROM unnest($1::text[], $2::text[]) AS touched (trace, project)
      CROSS JOIN LATERAL (
-            SELECT (array_agg(name ORDER BY NOT is_root, start_time))[1] AS name,
+            SELECT coalesce((array_agg(trace_name ORDER BY NOT is_root, end_time DESC) FILTER (WHERE trace_name IS NOT NULL))[1],
+                            (array_agg(name ORDER BY NOT is_root, start_time))[1]) AS name,
                    min(start_time) AS start_time, max(end_time) AS end_time, min(received_at) AS received_at,
                    count(*) AS span_count, count(*) FILTER (WHERE is_error) AS error_count,
                    coalesce(sum(input_tokens) FILTER (WHERE is_model), sum(input_tokens), 0) AS input_tokens,
@@ -25,8 +26,10 @@ WITH summary AS (
                    array_agg(DISTINCT tags) FILTER (WHERE tags IS NOT NULL) AS tag_lists,
                    max(environment) AS environment, max(session_id) AS session_id, max(user_id) AS user_id,
                    max(experiment_id) AS experiment_id,
-                   (array_agg(span_id ORDER BY NOT is_root, start_time) FILTER (WHERE octet_length(input) > 0))[1] AS input_span_id,
-                   (array_agg(span_id ORDER BY NOT is_root, end_time DESC) FILTER (WHERE octet_length(output) > 0))[1] AS output_span_id,
+                   (array_agg(span_id ORDER BY trace_input IS NULL, NOT is_root, start_time)
+                        FILTER (WHERE octet_length(input) > 0 OR trace_input IS NOT NULL))[1] AS input_span_id,
+                   (array_agg(span_id ORDER BY trace_output IS NULL, NOT is_root, end_time DESC)
+                        FILTER (WHERE octet_length(output) > 0 OR trace_output IS NOT NULL))[1] AS output_span_id,
                    bool_or(is_root) AS has_root
               FROM spans WHERE trace_id = trace AND project_id = project
            ) AS found
@@ -68,8 +71,8 @@ SELECT trace.trace_id, trace.project_id, trace.name, trace.start_time, trace.end
        CASE WHEN octet_length(first.input) <= $15 THEN first.input END AS input,
        CASE WHEN octet_length(last.output) <= $15 THEN last.output END AS output
   FROM traces AS trace
-  LEFT JOIN LATERAL (SELECT input FROM spans WHERE (trace_id, project_id, span_id) = (trace.trace_id, trace.project_id, input_span_id) LIMIT 1) AS first ON true
-  LEFT JOIN LATERAL (SELECT output FROM spans WHERE (trace_id, project_id, span_id) = (trace.trace_id, trace.project_id, output_span_id) LIMIT 1) AS last ON true
+  LEFT JOIN LATERAL (SELECT coalesce(trace_input, input) AS input FROM spans WHERE (trace_id, project_id, span_id) = (trace.trace_id, trace.project_id, input_span_id) LIMIT 1) AS first ON true
+  LEFT JOIN LATERAL (SELECT coalesce(trace_output, output) AS output FROM spans WHERE (trace_id, project_id, span_id) = (trace.trace_id, trace.project_id, output_span_id) LIMIT 1) AS last ON true
  WHERE ($1::text IS NULL OR trace.project_id = $1)
    AND ($2::text[] IS NULL OR trace.trace_id = ANY ($2))
    AND ($3::text = '' OR trace.name = $3)

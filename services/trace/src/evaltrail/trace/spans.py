@@ -22,7 +22,7 @@ COLUMNS = (
     *("trace_id", "project_id", "span_id", "is_root", "is_error", "is_model"),
     *("start_time", "end_time", "received_at", "name", "model", "input_tokens", "output_tokens"),
     *("tags", "environment", "session_id", "user_id", "experiment_id", "alias"),
-    *("input", "output", "details"),
+    *("input", "output", "details", "trace_name", "trace_input", "trace_output"),
 )
 _ENVIRONMENT = ("langfuse.environment", "deployment.environment.name", "deployment.environment")
 _SESSION = ("session.id", "gen_ai.conversation.id")
@@ -83,13 +83,24 @@ def _row(
         for e in span.events
     ]
     has_flattened = ".0." in "".join(attributes)
-    input_ = conventions.take_input(attributes, events, has_flattened=has_flattened)
-    output = conventions.take_output(attributes, events, has_flattened=has_flattened)
+    earlier, reasoning = list[Any](), list[Any]()
+    input_ = conventions.take_input(attributes, events, earlier, has_flattened=has_flattened)
+    output = conventions.take_output(attributes, events, reasoning, has_flattened=has_flattened)
+    if earlier:
+        attributes["input.reasoning"] = earlier
+    if reasoning:
+        attributes["output.reasoning"] = reasoning
+    trace_input = conventions.take_of_trace(attributes, "input")
+    trace_output = conventions.take_of_trace(attributes, "output")
     model, error = conventions.model_of(attributes), _error(span, attributes, events)
     tokens_in = conventions.tokens_of(attributes, "input", "prompt")
     tokens_out = conventions.tokens_of(attributes, "output", "completion")
     span_id, kind = span.span_id.hex(), conventions.kind_of(attributes, model)
     parent_id = span.parent_span_id.hex() if any(span.parent_span_id) else None
+    # Given a trace's id, Langfuse makes up a parent that never comes.
+    is_root = parent_id is None or attributes.get("langfuse.internal.as_root") in (True, "true")
+    if is_root:
+        input_, output = input_ or trace_input, output or trace_output
     start = span.start_time_unix_nano
     end = max(start, span.end_time_unix_nano)
     details = api.Span(
@@ -108,9 +119,9 @@ def _row(
     details.end_time.seconds, details.end_time.nanos = divmod(end, 10**9)
     tags = conventions.tags_of(attributes)
     return (
-        *(span.trace_id.hex(), project_id, span_id, parent_id is None, error is not None),
+        *(span.trace_id.hex(), project_id, span_id, is_root, error is not None),
         *(kind == api.SPAN_KIND_MODEL, _time(start), _time(end), received_at),
-        first_text(attributes, ("langfuse.trace.name",)) or span.name.replace("\0", "")[:256],
+        span.name.replace("\0", "")[:256],
         *(model, tokens_in, tokens_out, jsontext.encode(tags) if tags else None),
         first_text(attributes, _ENVIRONMENT),
         first_text(attributes, _SESSION),
@@ -118,6 +129,8 @@ def _row(
         batch.experiment_id or first_text(attributes, _EXPERIMENT),
         first_text(attributes, ("braintrust.id",)),
         *(_searchable(input_), _searchable(output), details.SerializeToString()),
+        first_text(attributes, ("langfuse.trace.name",)),
+        *(_searchable(trace_input) or None, _searchable(trace_output) or None),
     )
 
 
