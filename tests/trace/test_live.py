@@ -1,9 +1,10 @@
+import threading
 import time
 
 import pytest
 
 from harness.stack import eventually
-from tests.support import failure, ok, refused
+from tests.support import failure, ok, refused, sql
 from tests.trace.support import exchange, send, span
 
 
@@ -62,6 +63,60 @@ def test_a_judge_sees_the_mapped_values_once_and_its_failure_is_no_zero(api, jud
         "new|a|doc|pro",
         "|a|{{context}}|{{metadata.plan}}",
     ]
+
+
+def fall_silent(api, stack, child):
+    """As if the trace's only span had come an hour ago."""
+    ok(send(api, child))
+    api.get("traces")
+    where = f"WHERE trace_id = '{child['traceId']}'"
+    sql(stack, f"UPDATE trace.spans SET received_at = now() - interval '1 hour' {where}")
+    sql(stack, f"UPDATE trace.unjudged SET due_at = now() {where}")
+
+
+def test_a_late_root_replaces_the_score_of_its_child(api, stack):
+    watch(api, "all")
+    watch(api, "named", traceName="search")
+    root = exchange("q", "final")
+    fall_silent(api, stack, span({"output.value": "docs"}, root, name="search"))
+
+    def score(name, root_span_id):
+        found = scored(api, name).get(root["traceId"])
+        return found and found["metadata"]["rootSpanId"] == root_span_id and found
+
+    assert [eventually(lambda n=n: score(n, None))["value"] for n in ("all", "named")] == [0, 0]
+    ok(send(api, root))
+    assert eventually(lambda: score("all", root["spanId"]))["value"] == 1
+    assert "skipped" in eventually(lambda: score("named", root["spanId"]))
+    assert len(api.get(f"traces/{root['traceId']}")["scores"]) == 2
+
+
+def test_a_root_that_comes_while_its_child_is_judged_is_judged_too(api, stack, judge):
+    api.post("evaluators", **api.judge(judge, prompt="{{output}}", live={}))
+    root, usual = exchange("q", "final"), judge.answer
+    asked, has_root = threading.Event(), threading.Event()
+
+    def answer(text):
+        asked.set()
+        has_root.wait(60)
+        return usual(text)
+
+    judge.answer = answer
+    fall_silent(api, stack, span({"output.value": "docs"}, root))
+    eventually(asked.is_set)
+    ok(send(api, root))
+    api.get("traces")
+    has_root.set()
+    eventually(lambda: len(judge.prompts) == 2)
+    assert [text.partition("\n")[0] for text in judge.prompts] == ["docs", "final"]
+
+
+def test_an_evaluator_that_cannot_run_gives_an_error(api, judge):
+    saved = api.post("evaluators", **api.judge(judge, live={}))
+    ok(api.http.delete(f"connections/{saved['connectionId']}"))
+    ok(send(api, exchange("q", "a")))
+    (score,) = eventually(lambda: scored(api, "judge")).values()
+    assert "connection" in score["error"]
 
 
 @pytest.mark.parametrize(

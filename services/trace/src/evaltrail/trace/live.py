@@ -8,16 +8,21 @@ from evaltrail.api.v1.evaluator_pb2 import Evaluator, ListEvaluatorsRequest, Sco
 from evaltrail.api.v1.evaluator_pb2_grpc import EvaluatorServiceStub
 from evaltrail.api.v1.experiment_pb2 import FindRowsRequest, ScoreDetail
 from evaltrail.api.v1.experiment_pb2_grpc import ExperimentServiceStub
+from evaltrail.core.errors import Unavailable
+from evaltrail.core.outages import OUTAGES
 from evaltrail.core.paging import PAGE_SIZE_MAX
 from evaltrail.core.rpc.asking import ask
 from evaltrail.core.rpc.calls import Call
 from evaltrail.core.rpc.peers import Peers
+from evaltrail.core.rpc.statuses import Refused
 from evaltrail.core.store.store import Store
+from evaltrail.core.telemetry import log
 from evaltrail.trace import live_rules, reading
 from evaltrail.trace.scores import write_scores
 from evaltrail.trace.sql import SQL
 
 TRACES_AT_ONCE = 16
+_WITHDRAWN = "its root came later, and the rule or its hourly cap then left the trace out"
 
 
 class LiveScoring:
@@ -34,62 +39,84 @@ class LiveScoring:
             active = [each for each in saved if each.live.active and each.live.hourly_cap]
             async with self._store.scratch() as db:
                 if not active:
-                    await db.execute(SQL["finish_unjudged"], project_id, None)
+                    await db.execute(SQL["drop_unjudged"], project_id)
                     return
-                ids = [
-                    id_
-                    for (id_,) in await db.fetch(SQL["claim_unjudged"], project_id, TRACES_AT_ONCE)
-                ]
-            if not ids:
+                claimed = await db.fetch(SQL["claim_unjudged"], project_id, TRACES_AT_ONCE)
+            if not claimed:
                 return
-            await self._score_all(project_id, ids, active)
+            await self._score_all(project_id, {id_: root for id_, root in claimed}, active)
             async with self._store.scratch() as db:
-                await db.execute(SQL["finish_unjudged"], project_id, ids)
+                await db.execute(SQL["finish_unjudged"], project_id, *zip(*claimed, strict=True))
 
     async def _score_all(
-        self, project_id: str, ids: list[str], evaluators: list[Evaluator]
+        self, project_id: str, roots: dict[str, str], evaluators: list[Evaluator]
     ) -> None:
-        traces = await reading.find_traces(self._store, project_id, ids)
+        """`roots` has each trace's root's id, by its own."""
+        traces = await reading.find_traces(self._store, project_id, list(roots))
         await reading.add_scores(self._store, traces)
-        chosen = [
-            (e, trace) for trace in traces for e in evaluators if live_rules.is_chosen(e, trace)
+        due = [
+            (e, trace)
+            for trace in traces
+            for e in evaluators
+            if live_rules.is_due(e, trace, roots[trace.trace_id])
         ]
-        if chosen:
-            query = FindRowsRequest(project_id=project_id, trace_ids=ids)
+        if due:
+            query = FindRowsRequest(project_id=project_id, trace_ids=roots)
             rows = (await ask(self._call, self._experiments.FindRows, query)).found
             of_experiments = {found.row.trace_id for found in rows}
             await asyncio.gather(
                 *(
-                    self._score(e, trace)
-                    for e, trace in chosen
+                    self._score(e, trace, roots[trace.trace_id])
+                    for e, trace in due
                     if trace.trace_id not in of_experiments
                 )
             )
 
-    async def _score(self, evaluator: Evaluator, trace: api.Trace) -> None:
+    async def _score(self, evaluator: Evaluator, trace: api.Trace, root_span_id: str) -> None:
+        """Only an outage is raised, and so tried again. Any other failure would just recur."""
+        try:
+            score = await self._judge(evaluator, trace)
+            if score is None and live_rules.earlier_score(evaluator, trace):
+                score = api.TraceScore(skipped=_WITHDRAWN)
+            if score is None:
+                return
+            score.id, score.trace_id = live_rules.score_id(evaluator, trace), trace.trace_id
+            score.name, score.metadata = evaluator.name, live_rules.metadata_for(root_span_id)
+            call = self._call.acting_as(Actor(id=evaluator.id, name=f"evaluator {evaluator.name}"))
+            await write_scores(
+                self._store, call, trace.project_id, [score], api.WriteTraceScoresResponse
+            )
+        except OUTAGES:
+            raise
+        except Exception:
+            log.exception("a trace cannot be scored", trace=trace.trace_id, evaluator=evaluator.id)
+
+    async def _judge(self, evaluator: Evaluator, trace: api.Trace) -> api.TraceScore | None:
+        if not live_rules.is_chosen(evaluator, trace):
+            return None
         if evaluator.live.variables and not trace.spans:
             trace.MergeFrom(api.Trace(spans=await reading.read_spans(self._store, trace)))
-        row, name = live_rules.row_for(evaluator, trace), evaluator.name
+        row = live_rules.row_for(evaluator, trace)
         if not row.output:
-            return
+            return None
         async with self._store.scratch() as db:
             if not await db.fetchval(
                 SQL["count_live_score"], evaluator.id, evaluator.live.hourly_cap
             ):
-                return
+                return None
         request = ScoreRowRequest(evaluator=evaluator, row=row)
-        scored = (await ask(self._call, self._evaluators.ScoreRow, request)).row
-        detail = scored.score_details.get(name, ScoreDetail())
-        score = api.TraceScore(
-            id=live_rules.score_id(evaluator, trace),
-            trace_id=trace.trace_id,
-            name=name,
-            value=scored.scores.get(name),
+        try:
+            scored = (await ask(self._call, self._evaluators.ScoreRow, request)).row
+        except Refused as refusal:
+            return api.TraceScore(error=str(refusal) or "the evaluator failed")
+        except Unavailable:  # It is counted when it is tried again.
+            async with self._store.scratch() as db:
+                await db.execute(SQL["uncount_live_score"], evaluator.id)
+            raise
+        detail = scored.score_details.get(evaluator.name, ScoreDetail())
+        return api.TraceScore(
+            value=scored.scores.get(evaluator.name),
             error=detail.error or None,
             skipped=detail.skipped or None,
             comment=detail.reason or detail.reply or None,
-        )
-        call = self._call.acting_as(Actor(id=evaluator.id, name=f"evaluator {name}"))
-        await write_scores(
-            self._store, call, trace.project_id, [score], api.WriteTraceScoresResponse
         )

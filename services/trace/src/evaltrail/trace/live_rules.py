@@ -4,7 +4,7 @@ import msgspec
 
 from evaltrail.api.v1.evaluator_pb2 import Evaluator
 from evaltrail.api.v1.experiment_pb2 import Row
-from evaltrail.api.v1.trace_pb2 import Trace
+from evaltrail.api.v1.trace_pb2 import Trace, TraceScore
 from evaltrail.core import jsontext
 from evaltrail.core.ids import derived_trace
 
@@ -22,8 +22,23 @@ def is_chosen(evaluator: Evaluator, trace: Trace) -> bool:
         and rule.model in ("", *trace.models)
         and set(rule.tags.values) <= set(trace.tags)
         and int(id_[:8], 16) < rule.sampling_rate * (1 << 32)
-        and all(score.id != id_ for score in trace.scores)
     )
+
+
+def earlier_score(evaluator: Evaluator, trace: Trace) -> TraceScore | None:
+    id_ = score_id(evaluator, trace)
+    return next((score for score in trace.scores if score.id == id_), None)
+
+
+def metadata_for(root_span_id: str) -> str:
+    """A score names the root that it saw, and stands until the trace has another."""
+    return jsontext.encode({"rootSpanId": root_span_id or None})
+
+
+def is_due(evaluator: Evaluator, trace: Trace, root_span_id: str) -> bool:
+    if earlier := earlier_score(evaluator, trace):
+        return earlier.metadata != metadata_for(root_span_id)
+    return is_chosen(evaluator, trace)
 
 
 def _descend(value: str, keys: list[str]) -> str:

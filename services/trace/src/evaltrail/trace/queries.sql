@@ -30,15 +30,18 @@ WITH summary AS (
                         FILTER (WHERE octet_length(input) > 0 OR trace_input IS NOT NULL))[1] AS input_span_id,
                    (array_agg(span_id ORDER BY trace_output IS NULL, NOT is_root, end_time DESC)
                         FILTER (WHERE octet_length(output) > 0 OR trace_output IS NOT NULL))[1] AS output_span_id,
-                   bool_or(is_root) AS has_root
+                   (array_agg(span_id ORDER BY start_time, span_id) FILTER (WHERE is_root))[1] AS root_span_id,
+                   max(received_at) AS last_received_at
               FROM spans WHERE trace_id = trace AND project_id = project
            ) AS found
 ), queued AS (
     -- A trace is taken as whole soon after its root, or after a longer silence. Old ones, as in a replay, never are.
-    INSERT INTO unjudged (project_id, trace_id, due_at)
-    SELECT project, trace, now() + CASE WHEN has_root THEN interval '2 s' ELSE interval '30 s' END
-      FROM summary WHERE experiment_id IS NULL AND received_at > now() - interval '10 minutes'
-        ON CONFLICT (project_id, trace_id) DO UPDATE SET due_at = greatest(excluded.due_at, unjudged.due_at - interval '28 s')
+    INSERT INTO unjudged (project_id, trace_id, root_span_id, due_at)
+    SELECT project, trace, coalesce(root_span_id, ''),
+           now() + CASE WHEN root_span_id IS NOT NULL THEN interval '2 s' ELSE interval '30 s' END
+      FROM summary WHERE experiment_id IS NULL AND last_received_at > now() - interval '10 minutes'
+        ON CONFLICT (project_id, trace_id) DO UPDATE
+       SET root_span_id = excluded.root_span_id, due_at = greatest(excluded.due_at, unjudged.due_at - interval '28 s')
 )
 INSERT INTO traces AS old
 SELECT trace, project, name, start_time, end_time, received_at, span_count, error_count, input_tokens,
@@ -125,14 +128,24 @@ SELECT DISTINCT project_id FROM unjudged WHERE due_at <= now();
 UPDATE unjudged SET due_at = now() + interval '5 minutes'
  WHERE project_id = $1 AND trace_id = ANY (ARRAY(
            SELECT trace_id FROM unjudged WHERE project_id = $1 AND due_at <= now() LIMIT $2 FOR UPDATE SKIP LOCKED))
-RETURNING trace_id;
+RETURNING trace_id, root_span_id;
 
 -- name: finish_unjudged
--- Without traces, all that are due.
+-- One whose root has come since it was claimed is due again.
+WITH claimed AS (
+    SELECT trace_id, root_span_id = root AS is_done
+      FROM unjudged JOIN unnest($2::text[], $3::text[]) AS seen (trace, root) ON trace_id = trace
+     WHERE project_id = $1 FOR UPDATE OF unjudged SKIP LOCKED
+), again AS (
+    UPDATE unjudged SET due_at = now() + interval '2 s'
+     WHERE project_id = $1 AND trace_id IN (SELECT trace_id FROM claimed WHERE NOT is_done)
+)
+DELETE FROM unjudged WHERE project_id = $1 AND trace_id IN (SELECT trace_id FROM claimed WHERE is_done);
+
+-- name: drop_unjudged
 DELETE FROM unjudged
  WHERE project_id = $1 AND trace_id = ANY (ARRAY(
-           SELECT trace_id FROM unjudged WHERE project_id = $1 AND coalesce(trace_id = ANY ($2::text[]), due_at <= now())
-              FOR UPDATE SKIP LOCKED));
+           SELECT trace_id FROM unjudged WHERE project_id = $1 AND due_at <= now() FOR UPDATE SKIP LOCKED));
 
 -- name: count_live_score
 -- It finds nothing once the cap $2 is reached.
@@ -141,3 +154,7 @@ INSERT INTO live_counts AS old (evaluator_id, hour, count) VALUES ($1, date_trun
    SET count = CASE WHEN old.hour = excluded.hour THEN old.count + 1 ELSE 1 END, hour = excluded.hour
  WHERE old.hour <> excluded.hour OR old.count < $2
 RETURNING true;
+
+-- name: uncount_live_score
+UPDATE live_counts SET count = count - 1
+ WHERE evaluator_id = $1 AND hour = date_trunc('hour', now(), 'UTC') AND count > 0;
