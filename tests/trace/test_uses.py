@@ -98,3 +98,46 @@ def test_feedback_on_a_trace_is_audited(api):
     assert "scores[0]" in refused(
         api.http.post("trace-scores", json={"scores": [{"traceId": "t", "name": "n"}]}), 400
     )
+
+
+def test_an_expected_output_beside_traces_holds_for_those_that_give_none(api):
+    sent, dataset = [exchange("q", "a") for _ in range(3)], api.dataset()
+    ok(send(api, *sent))
+    own = ({}, {"expectedOutput": "own"}, {"useOutput": True})
+    many = [{"traceId": each["traceId"], **fields} for each, fields in zip(sent, own, strict=True)]
+    route = f"datasets/{dataset}/items:fromTrace"
+    api.post(route, traces=many, expectedOutput="right")
+    assert [each["expectedOutput"] for each in api.items(dataset)] == ["right", "own", "a"]
+    refused(api.http.post(route, json={"traces": many, "spanId": sent[0]["spanId"]}), 400)
+
+
+def test_a_span_past_those_that_a_trace_shows_can_be_used(api):
+    root, dataset = span(), api.dataset()
+    others = [span(parent=root) for _ in range(10_000)]
+    last = span({"input.value": "last"}, root)
+    ok(send(api, root, *others, last))
+    id_, span_id = root["traceId"], last["spanId"]
+    api.post(f"datasets/{dataset}/items:fromTrace", traceId=id_, spanId=span_id)
+    api.post(f"traces/{id_}/feedback", spanId=span_id.upper(), comment="Slow")
+    trace = api.get(f"traces/{id_}")
+    assert (trace["spanCount"], len(trace["spans"])) == (10_002, 10_000)
+    assert (api.items(dataset)[0]["input"], trace["comments"][0]["spanId"]) == ("last", span_id)
+    refused(api.http.post(f"traces/{id_}/feedback", json={"spanId": "no", "comment": "x"}), 404)
+
+
+def test_an_id_in_several_projects_means_the_default_ones_trace_or_needs_a_project(
+    api, new_api, root
+):
+    first, other = exchange("first", "a"), new_api()
+    route = f"traces/{first['traceId']}"
+    ok(send(api, first))
+    assert root.get(route)["input"] == "first"
+    ok(send(other, exchange("other", "a") | {"traceId": first["traceId"]}))
+    assert "projectId" in refused(root.http.post(f"{route}/feedback", json={"comment": "x"}), 400)
+    assert root.get(route, projectId=api.project)["input"] == "first"
+
+    ok(send(root, first))
+    root.post(f"{route}/feedback", comment="Mine")
+    trace = root.get(route)
+    assert (trace["projectId"], len(trace["comments"])) == ("default", 1)
+    assert other.get(route)["comments"] == []

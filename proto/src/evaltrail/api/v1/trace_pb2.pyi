@@ -264,7 +264,7 @@ class Trace(_message.Message):
     """32 hexadecimal digits."""
     project_id: _builtins.str
     name: _builtins.str
-    """Its root span's."""
+    """Its root span's, unless a span names the trace. So too its input and output."""
     input: _builtins.str
     """The root's, else the first input and the last output. A list leaves out one over 32 KB."""
     output: _builtins.str
@@ -448,7 +448,7 @@ class GetTraceRequest(_message.Message):
     PROJECT_ID_FIELD_NUMBER: _builtins.int
     trace_id: _builtins.str
     project_id: _builtins.str
-    """Default: any that the key may see."""
+    """Default: the default project if it has the trace, else the only one that does."""
     def __init__(
         self,
         *,
@@ -815,8 +815,8 @@ class AddTracesToDatasetRequest(_message.Message):
     """One choice, as in `traces`."""
     span_id: _builtins.str
     expected_output: _builtins.str
+    """This and `use_output` also hold for each of `traces` that gives neither."""
     use_output: _builtins.bool
-    """It also holds for each of `traces` that has no expected output."""
     @_builtins.property
     def traces(self) -> _containers.RepeatedCompositeFieldContainer[Global___TraceChoice]:
         """Or up to 1,000."""

@@ -3,8 +3,7 @@
 from evaltrail.api.v1 import trace_pb2 as api
 from evaltrail.api.v1.dataset_pb2 import GetVersionRequest, Item, WriteItemsRequest
 from evaltrail.api.v1.dataset_pb2_grpc import DatasetServiceStub
-from evaltrail.core.errors import Invalid, NotFound
-from evaltrail.core.ids import trace_id_of
+from evaltrail.core.errors import Invalid
 from evaltrail.core.limits import REQUEST_BYTES_MAX, check_name, too_large
 from evaltrail.core.rpc.asking import ask
 from evaltrail.core.rpc.calls import Call, idempotency_key_in
@@ -15,12 +14,8 @@ from evaltrail.trace.service import TraceService
 TRACES_MAX = 1000
 
 
-def _item(trace: api.Trace, choice: api.TraceChoice) -> Item:
-    spans = {span.span_id: span for span in trace.spans}
-    span_id = choice.span_id.lower()
-    if span_id and span_id not in spans:
-        raise NotFound.of("span", choice.span_id)
-    source = spans[span_id] if span_id else trace
+def _item(trace: api.Trace, span: api.Span | None, choice: api.TraceChoice) -> Item:
+    source, span_id = (span, span.span_id) if span else (trace, "")
     named = f"the span {span_id}" if span_id else f"the trace {trace.trace_id}"
     if choice.use_output and choice.expected_output:
         raise Invalid('give "expectedOutput" or "useOutput", not both')
@@ -48,20 +43,18 @@ class Collecting:
         project_id = (await ask(call, self._datasets.GetVersion, query)).project_id
         if bool(request.trace_id) == bool(request.traces) or len(request.traces) > TRACES_MAX:
             raise Invalid(f'give a "traceId", or up to {TRACES_MAX:,} "traces"')
-        single = api.TraceChoice(
-            trace_id=request.trace_id,
-            span_id=request.span_id,
-            expected_output=request.expected_output,
-            use_output=request.use_output,
-        )
+        if request.traces and request.span_id:
+            raise Invalid('give a "spanId" inside each of "traces", not beside them')
+        single = api.TraceChoice(trace_id=request.trace_id, span_id=request.span_id)
         items, size = {}, 0
         for choice in request.traces or [single]:
             check_name("traceId", choice.trace_id)
-            choice.use_output |= request.use_output and not choice.expected_output
-            wanted = api.GetTraceRequest(
-                trace_id=trace_id_of(choice.trace_id), project_id=project_id
-            )
-            item = _item((await self._traces.get_trace(call, wanted)).trace, choice)
+            if not (choice.expected_output or choice.use_output):
+                choice.expected_output = request.expected_output
+                choice.use_output = request.use_output
+            trace, _ = await self._traces.find_trace(call, project_id, choice.trace_id)
+            span = await self._traces.find_span(trace, choice.span_id) if choice.span_id else None
+            item = _item(trace, span, choice)
             items[item.id], size = item, size + item.ByteSize()
             if size > REQUEST_BYTES_MAX:
                 raise too_large("the size of these items", REQUEST_BYTES_MAX)

@@ -92,6 +92,9 @@ SELECT trace.trace_id, trace.project_id, trace.name, trace.start_time, trace.end
  ORDER BY trace.start_time DESC, trace.trace_id DESC
  LIMIT $16;
 
+-- name: list_projects_of_trace
+SELECT project_id FROM traces WHERE trace_id = $1 AND ($2::text IS NULL OR project_id = $2);
+
 -- name: list_spans
 SELECT details, input, output, row_number() OVER (ORDER BY start_time, NOT is_root, span_id) AS position,
        octet_length(details) + octet_length(input) + octet_length(output) AS bytes

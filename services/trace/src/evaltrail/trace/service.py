@@ -5,12 +5,13 @@ from datetime import datetime
 from evaltrail.api.v1 import trace_pb2 as api
 from evaltrail.api.v1.experiment_pb2 import FindRowsRequest, FoundRow
 from evaltrail.api.v1.experiment_pb2_grpc import ExperimentServiceStub
-from evaltrail.core.errors import NotFound, Unavailable
+from evaltrail.core.errors import Invalid, NotFound, Unavailable
 from evaltrail.core.ids import derived_trace, trace_id_of
-from evaltrail.core.limits import NAME_CHARACTERS_MAX, check_count, check_text
+from evaltrail.core.limits import NAME_CHARACTERS_MAX, check_count, check_name, check_text
 from evaltrail.core.paging import page, page_size, read_cursor
 from evaltrail.core.rpc.asking import ask
 from evaltrail.core.rpc.calls import Call
+from evaltrail.core.rpc.keyring import DEFAULT_PROJECT
 from evaltrail.core.rpc.peers import Peers
 from evaltrail.core.store.store import Store
 from evaltrail.core.times import moment
@@ -44,35 +45,51 @@ class TraceService:
         await reading.add_scores(self._store, traces)
         return api.ListTracesResponse(traces=traces, next_cursor=cursor)
 
-    async def _sent(self, project_id: str | None, trace_id: str) -> api.Trace | None:
-        await self._intake.settle()
-        trace = next(iter(await reading.find_traces(self._store, project_id, [trace_id])), None)
-        if trace:
-            trace.spans.extend(await reading.read_spans(self._store, trace))
-        return trace
+    async def _sent(self, project_id: str, trace_id: str) -> api.Trace | None:
+        return next(iter(await reading.find_traces(self._store, project_id, [trace_id])), None)
 
     async def _completed(self, trace: api.Trace, found: FoundRow | None) -> api.Trace:
+        trace.spans.extend(await reading.read_spans(self._store, trace))
         await reading.add_scores(self._store, [trace])
         if found:
             row_traces.add_row_scores(trace, found)
         return trace
 
-    async def get_trace(self, call: Call, request: api.GetTraceRequest) -> api.GetTraceResponse:
-        project_id = await call.projects(request.project_id or "*")
-        trace_id = trace_id_of(request.trace_id)
-        trace, found = await self._sent(project_id, trace_id), None
-        query = FindRowsRequest(
-            project_id=trace.project_id if trace else project_id or "",
-            trace_ids={trace_id, request.trace_id},
-        )
+    async def find_trace(
+        self, call: Call, requested_project: str, given_id: str
+    ) -> tuple[api.Trace, FoundRow | None]:
+        """Without the spans that were sent, and without scores."""
+        reach, trace_id = await call.projects(requested_project or "*"), trace_id_of(given_id)
+        await self._intake.settle()
+        sent_to = await self._store.search(SQL["list_projects_of_trace"], trace_id, reach)
+        rows: dict[str, FoundRow | None] = {project_id: None for (project_id,) in sent_to}
+        query = FindRowsRequest(project_id=reach or "", trace_ids={trace_id, given_id})
         try:
-            found = next(iter((await ask(call, self._experiments.FindRows, query)).found), None)
+            for each in reversed((await ask(call, self._experiments.FindRows, query)).found):
+                rows[each.experiment.project_id] = each
         except Unavailable:
-            if trace is None:  # One that was sent stays readable without its row.
+            if not sent_to:  # One that was sent stays readable without its row.
                 raise
+        if len(rows) > 1 and DEFAULT_PROJECT not in rows:
+            raise Invalid(f'several projects have a trace "{given_id[:300]}"; give a "projectId"')
+        project_id = DEFAULT_PROJECT if DEFAULT_PROJECT in rows else next(iter(rows), "")
+        trace, found = await self._sent(project_id, trace_id), rows.get(project_id)
         trace = row_traces.with_row(trace, found) if found else trace
         if trace is None:
-            raise NotFound.of("trace", request.trace_id)
+            raise NotFound.of("trace", given_id)
+        return trace, found
+
+    async def find_span(self, trace: api.Trace, span_id: str) -> api.Span:
+        """In a trace from `find_trace`, however many spans it has."""
+        check_name("spanId", span_id)
+        wanted = span_id.lower()
+        for span in (*await reading.read_spans(self._store, trace, wanted), *trace.spans):
+            if span.span_id.lower() == wanted:
+                return span
+        raise NotFound.of("span", span_id)
+
+    async def get_trace(self, call: Call, request: api.GetTraceRequest) -> api.GetTraceResponse:
+        trace, found = await self.find_trace(call, request.project_id, request.trace_id)
         return api.GetTraceResponse(trace=await self._completed(trace, found))
 
     async def get_row_trace(
@@ -82,6 +99,7 @@ class TraceService:
         found = next(iter((await ask(call, self._experiments.FindRows, query)).found), None)
         if found is None:
             raise NotFound.of("row", request.row_id)
+        await self._intake.settle()
         sent = await self._sent(found.experiment.project_id, row_traces.trace_id_for(found))
         return api.GetRowTraceResponse(
             trace=await self._completed(row_traces.with_row(sent, found), found)
@@ -97,13 +115,11 @@ class TraceService:
     async def add_trace_feedback(
         self, call: Call, request: api.AddTraceFeedbackRequest
     ) -> api.AddTraceFeedbackResponse:
-        query = api.GetTraceRequest(trace_id=request.trace_id, project_id=request.project_id)
-        trace = (await self.get_trace(call, query)).trace
-        if request.span_id not in ("", *(span.span_id for span in trace.spans)):
-            raise NotFound.of("span", request.span_id)
+        trace, _ = await self.find_trace(call, request.project_id, request.trace_id)
+        span_id = request.span_id and (await self.find_span(trace, request.span_id)).span_id
         scores = [
             api.TraceScore(
-                id=derived_trace(trace.trace_id, request.span_id, call.caller.id, name)[0],
+                id=derived_trace(trace.trace_id, span_id, call.caller.id, name)[0],
                 name=name,
                 value=value,
             )
@@ -111,9 +127,7 @@ class TraceService:
         ]
         scores += [api.TraceScore(comment=request.comment)] if request.comment else []
         for score in scores:
-            score.MergeFrom(
-                api.TraceScore(trace_id=trace.trace_id, span_id=request.span_id or None)
-            )
+            score.MergeFrom(api.TraceScore(trace_id=trace.trace_id, span_id=span_id or None))
         return await write_scores(
             self._store, call, trace.project_id, scores, api.AddTraceFeedbackResponse
         )
