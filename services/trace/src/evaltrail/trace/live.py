@@ -44,7 +44,8 @@ class LiveScoring:
                 claimed = await db.fetch(SQL["claim_unjudged"], project_id, TRACES_AT_ONCE)
             if not claimed:
                 return
-            await self._score_all(project_id, {id_: root for id_, root in claimed}, active)
+            roots = {row["trace_id"]: row["root_span_id"] for row in claimed}
+            await self._score_all(project_id, roots, active)
             async with self._store.scratch() as db:
                 await db.execute(SQL["finish_unjudged"], project_id, *zip(*claimed, strict=True))
 
