@@ -92,6 +92,7 @@ def every_read(api):
         "evaluators",
         "schedules",
         "traces",
+        "trace-scores",
         "audit?limit=999",
     ]
     paths += [f"schedules/{each['id']}/firings" for each in api.get("schedules")["schedules"]]

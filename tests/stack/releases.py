@@ -92,5 +92,7 @@ if __name__ == "__main__":
         zipfile.ZipFile(sys.argv[1], "w", zipfile.ZIP_DEFLATED) as kept,
     ):
         make_history(api, model)
-        kept.writestr("reads.json", json.dumps(every_read(api)))
+        reads = every_read(api)
+        del reads["traces"]  # They expire.
+        kept.writestr("reads.json", json.dumps(reads))
         asyncio.run(save(running, kept))

@@ -1,5 +1,8 @@
 """What people do, in a real browser, checked through the API."""
 
+import asyncio
+import threading
+
 from playwright.sync_api import expect
 
 from harness.stack import eventually
@@ -97,6 +100,21 @@ def test_a_run_is_planned_watched_retried_and_compared(page, api, model):
     shows(page, "29 cases that regressed")
     expect(rows_of(page, "Cases").first.locator("ins")).to_have_text("the wrong answer")
     expect(rows_of(page, "What differed in the set-up").filter(has_text="gpt-4.1")).to_be_visible()
+
+
+def test_a_live_run_shows_its_progress_and_is_cancelled_and_rescored(page, api, model):
+    is_over = threading.Event()
+    model.answer = lambda text: asyncio.to_thread(is_over.wait, 60) if text == "q2" else "a"
+    run = api.start(api.dataset(numbered_items(3)), model, concurrency=1)
+    page.goto(f"/experiments/{run}")
+    shows(page, "2 of 3 rows")
+    press(page, "Cancel the run")
+    expect(page.locator("h1")).to_contain_text("cancelled")
+    is_over.set()
+    press(page, "Rescore")
+    page.get_by_label("contains").check()
+    save(page, "Rescore")
+    expect(page.get_by_role("columnheader", name="contains")).to_be_visible()
 
 
 def test_the_oldest_ticked_experiment_is_the_base(page, api):

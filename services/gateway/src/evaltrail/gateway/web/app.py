@@ -22,7 +22,7 @@ from evaltrail.gateway.rest.responses import SAFE_HEADERS, json_response, respon
 from evaltrail.gateway.rest.routes import declared_methods
 from evaltrail.gateway.web import comparing, datasets, experiments, others, traces
 from evaltrail.gateway.web.page import Loader, Page
-from evaltrail.gateway.web.rendering import render
+from evaltrail.gateway.web.rendering import STATIC_PATH, render
 from evaltrail.gateway.web.sessions import Sessions
 
 _FORM_BYTES_MAX = 16_384
@@ -78,7 +78,7 @@ class Web:
                 methods=["POST"],
             ),
             *(Route(path, self._page(template, load)) for path, template, load in pages),
-            Mount("/static", StaticFiles(packages=[(str(__package__), "static")])),
+            Mount(STATIC_PATH, StaticFiles(packages=[(str(__package__), "static")])),
         ]
 
     def _page(self, template: str, load: Loader) -> Handler:

@@ -2,6 +2,7 @@
 
 from functools import cache, partial
 from http import HTTPStatus
+from importlib.metadata import version
 from typing import Any
 
 import jinja2
@@ -16,6 +17,8 @@ from evaltrail.gateway.rest.responses import SAFE_HEADERS
 from evaltrail.gateway.web import values
 from evaltrail.sdk import wording
 
+# So that after an upgrade no browser runs the scripts that it has kept.
+STATIC_PATH = f"/static/{version('evaltrail')}"
 _HEADERS = SAFE_HEADERS | {
     "content-security-policy": "default-src 'none'; script-src 'self'; style-src 'self';"
     " img-src 'self'; connect-src 'self'; form-action 'self'; base-uri 'none';"
@@ -58,7 +61,7 @@ def _templates() -> jinja2.Environment:
         lstrip_blocks=True,
         undefined=jinja2.StrictUndefined,
     )
-    environment.globals |= {"wording": wording, "values": values}
+    environment.globals |= {"static": STATIC_PATH, "wording": wording, "values": values}
     environment.filters |= {
         "as_json": as_json,
         "word": _word,
