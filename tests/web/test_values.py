@@ -23,3 +23,9 @@ def test_a_chat_is_its_messages_and_other_json_is_not_a_chat():
     ]
     assert values.brief(chat) == "Hi"
     assert values.chat_in('[{"name": "x"}]') == []
+
+
+def test_a_late_change_and_a_change_of_type_are_marked():
+    lead = "word " * 5000
+    assert ("ins", "b") in list(values.diff(lead + "a", lead + "b"))
+    assert ("ins", '"') in list(values.diff(*values.comparable("42", '"42"')))

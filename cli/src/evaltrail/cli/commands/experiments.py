@@ -54,7 +54,7 @@ def _outputs(rows: Any) -> str:
 @click.argument("new")
 @click.option(
     "--show",
-    type=click.Choice(["regressed", "improved", "changed"]),
+    type=click.Choice(["regressed", "improved", "changed", "failed"]),
     default="regressed",
     show_default=True,
     help="Which cases to list.",

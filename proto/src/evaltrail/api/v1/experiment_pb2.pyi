@@ -75,6 +75,8 @@ class _CaseFilterEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_CaseFilter
     CASE_FILTER_IMPROVED: _CaseFilter.ValueType  # 2
     CASE_FILTER_CHANGED: _CaseFilter.ValueType  # 3
     """Either."""
+    CASE_FILTER_FAILED: _CaseFilter.ValueType  # 4
+    """Those with an error, of a row or a scorer, that had none in the first experiment."""
 
 class CaseFilter(_CaseFilter, metaclass=_CaseFilterEnumTypeWrapper): ...
 
@@ -83,6 +85,8 @@ CASE_FILTER_REGRESSED: CaseFilter.ValueType  # 1
 CASE_FILTER_IMPROVED: CaseFilter.ValueType  # 2
 CASE_FILTER_CHANGED: CaseFilter.ValueType  # 3
 """Either."""
+CASE_FILTER_FAILED: CaseFilter.ValueType  # 4
+"""Those with an error, of a row or a scorer, that had none in the first experiment."""
 Global___CaseFilter: _TypeAlias = CaseFilter  # noqa: Y015
 
 class _Outcome:

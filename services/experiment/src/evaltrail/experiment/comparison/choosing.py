@@ -60,6 +60,9 @@ def compared_cases(
     for new, new_cases, lower in zip(
         experiments[1:], numbered[1:], lower_is_better[1:], strict=True
     ):
+        if filter_ == api.CASE_FILTER_FAILED:
+            chosen |= new_cases.having(new.has_error) & ~numbered[0].having(base.has_error)
+            continue
         pairing = Pairing(base, new, (numbered[0], new_cases))
         for name in [score] if score else new.scores:
             if (moves := pairing.moves(name)) is None:

@@ -2,18 +2,20 @@
 
 import asyncio
 from collections.abc import Sequence
-from typing import Any
+from functools import partial
 
 from evaltrail.api.v1 import experiment_pb2 as api
 from evaltrail.api.v1.run_pb2 import Run
 from evaltrail.core import jsontext
 from evaltrail.core.errors import Invalid
+from evaltrail.gateway.web.experiments import run_of
 from evaltrail.gateway.web.page import Context, Loader, Page
 from evaltrail.gateway.web.rendering import as_json
 
 LISTED_CASES = 25
 _FILTERS: dict[str, int] = {
     "regressed": api.CASE_FILTER_REGRESSED,
+    "failed": api.CASE_FILTER_FAILED,
     "improved": api.CASE_FILTER_IMPROVED,
     "all": api.CASE_FILTER_UNSPECIFIED,
 }
@@ -50,12 +52,9 @@ def _differences(set_ups: Sequence[dict[str, str]]) -> dict[str, list[str]]:
     return {name: values for name, values in columns.items() if len(set(values)) > 1}
 
 
-async def _run(page: Page, experiment: api.Experiment) -> Any:
-    return (
-        (await page.call("GetRun", run_id=experiment.id)).run
-        if experiment.source == api.SOURCE_RUN
-        else None
-    )
+def _merit(lower_is_better: set[str], row: api.Row) -> tuple[bool, float]:
+    scores = (1 - value if name in lower_is_better else value for name, value in row.scores.items())
+    return not jsontext.is_given(row.error), sum(scores)
 
 
 async def compare(page: Page) -> Context:
@@ -75,9 +74,13 @@ async def compare(page: Page) -> Context:
         if found.total:
             break
     page.project_id = found.experiments[0].project_id
-    runs = await asyncio.gather(*(_run(page, each) for each in found.experiments))
+    runs = await asyncio.gather(*(run_of(page, each) for each in found.experiments))
+    measures = [score for summary in found.summaries for score in summary.scores]
+    lower = {score.name for score in measures if score.lower_is_better}
     return {
         "found": found,
+        "names": list(dict.fromkeys(score.name for score in measures)),
+        "worst_first": partial(sorted, key=partial(_merit, lower)),
         "shown": shown,
         "runs": runs,
         "summaries": list(map(as_json, found.summaries)),

@@ -47,9 +47,11 @@ async def items(page: Page, id_: str) -> Context:
 async def item(page: Page, id_: str) -> Context:
     context = await dataset(page, id_)
     history = (await page.call("ListItemHistory", dataset_id=id_, item_id=page["id"])).history
-    if not history:
+    then = await page.call("GetVersion", "version", dataset_id=id_)
+    shown = next((each for each in history if each.version <= then.version.version), None)
+    if shown is None:
         raise NotFound.of("item", page["id"])
-    return context | {"history": history}
+    return context | {"history": history, "shown": shown}
 
 
 async def versions(page: Page, id_: str) -> Context:

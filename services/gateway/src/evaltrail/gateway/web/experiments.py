@@ -3,13 +3,19 @@
 import asyncio
 from typing import Any
 
-from evaltrail.api.v1.experiment_pb2 import SOURCE_RUN
+from evaltrail.api.v1.experiment_pb2 import SOURCE_RUN, Experiment
 from evaltrail.core.errors import NotFound
 from evaltrail.gateway.web.page import ALL, PAGE_SIZE, Context, Loader, Page
 from evaltrail.gateway.web.rendering import as_json
 
 LISTED_EXPERIMENTS = 20
 _ROW_FILTERS = ("q", "tag", "hasError", "sort", "cursor")
+
+
+async def run_of(page: Page, experiment: Experiment) -> Any:
+    if experiment.source != SOURCE_RUN:
+        return None
+    return (await page.call("GetRun", run_id=experiment.id)).run
 
 
 async def with_summaries(page: Page, **filters: Any) -> Context:
@@ -20,9 +26,20 @@ async def with_summaries(page: Page, **filters: Any) -> Context:
             for each in found.experiments
         )
     )
+    runs = await asyncio.gather(*(run_of(page, each) for each in found.experiments))
+    planned = [
+        run.progress.total if run else each.planned_row_count
+        for each, run in zip(found.experiments, runs, strict=True)
+    ]
     summaries = [as_json(reply.summary) for reply in replies]
     names = dict.fromkeys(score["name"] for summary in summaries for score in summary["scores"])
-    return {"found": found, "summaries": summaries, "names": list(names)}
+    return {
+        "found": found,
+        "runs": runs,
+        "planned": planned,
+        "summaries": summaries,
+        "names": list(names),
+    }
 
 
 async def _experiment(page: Page, id_: str) -> Any:
@@ -37,7 +54,7 @@ async def _rows(page: Page, id_: str) -> Any:
 
 async def experiment(page: Page, id_: str) -> Context:
     found = await _experiment(page, id_)
-    run = (await page.call("GetRun", run_id=id_)).run if found.source == SOURCE_RUN else None
+    run = await run_of(page, found)
     reply, rows = await asyncio.gather(page.call("GetSummary", experiment_id=id_), _rows(page, id_))
     base_id, dataset_id = reply.summary.base_experiment_id, found.dataset_id
     return {
@@ -62,17 +79,17 @@ async def row(page: Page, id_: str) -> Context:
     )
     if not rows.found:
         raise NotFound.of("row", wanted)
-    before = after = None
-    if wanted in ids:
-        place = ids.index(wanted)
-        before = page.link(id=ids[place - 1]) if place else None
-        if place + 1 < len(ids):
-            after = page.link(id=ids[place + 1])
-        elif grid.next_cursor:
-            after = page.link(id=None, cursor=grid.next_cursor)
+    place = ids.index(wanted) if wanted in ids else -1
+    # A review can move the row in the grid, so its address remembers which one came next.
+    next_id = page["next"] or next(iter(ids[place + 1 :]), "")
+    before = page.link(id=ids[place - 1], next=None) if place > 0 else None
+    after = page.link(id=next_id, next=None) if next_id else None
+    if not after and grid.next_cursor:
+        after = page.link(id=None, cursor=grid.next_cursor)
     return {
         "experiment": found,
         "row": rows.found[0].row,
+        "address": page.link(id=wanted, next=next_id),
         "before": before,
         "after": after,
         "datasets": datasets.datasets,

@@ -2,7 +2,8 @@
 
 import difflib
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from os.path import commonprefix
 from typing import NamedTuple
 
 import msgspec
@@ -11,6 +12,8 @@ from evaltrail.core import jsontext
 
 CELL_CHARACTERS_MAX = 280
 _DIFF_WORDS_MAX = 1500
+_LEAD_CHARACTERS = 120
+_WORD = re.compile(r"\w+|\s+|.")
 _PARSED_CHARACTERS_MAX = 1 << 20
 
 
@@ -72,24 +75,25 @@ def brief(json: str) -> str:
     return text if len(text) <= CELL_CHARACTERS_MAX else f"{text[:CELL_CHARACTERS_MAX]}…"
 
 
+def comparable(old: str, new: str) -> tuple[str, str]:
+    """As texts to diff. Those of 42 and "42" must differ."""
+    texts = pretty(old), pretty(new)
+    return (old, new) if texts[0] == texts[1] and is_text(old) != is_text(new) else texts
+
+
 def diff(old: str, new: str) -> Iterator[tuple[str, str]]:
-    """Pieces of text, each marked "same", "del" or "ins"."""
-    before, after = (re.findall(r"\w+|\s+|.", text[: 20 * _DIFF_WORDS_MAX]) for text in (old, new))
-    is_cut = max(len(before), len(after)) > _DIFF_WORDS_MAX
+    """Pieces of text, each marked "same", "del" or "ins". Long ones are cut around a change."""
+    start = len(commonprefix([old, new])) - _LEAD_CHARACTERS  # noqa: RUF071
+    if start > _DIFF_WORDS_MAX // 2 and old != new:
+        old, new = old[start:], new[start:]
+        yield "same", "… "
+    before, after = (_WORD.findall(text[: 20 * _DIFF_WORDS_MAX]) for text in (old, new))
+    is_cut = any(
+        sum(map(len, words[:_DIFF_WORDS_MAX])) < len(text)
+        for words, text in ((before, old), (after, new))
+    )
     before, after = before[:_DIFF_WORDS_MAX], after[:_DIFF_WORDS_MAX]
-    matcher = difflib.SequenceMatcher(None, before, after)
-    # With little in common, marking the odd shared word would only make both harder to read.
-    shared = sum(
-        bool(word.strip())
-        for i, _, n in matcher.get_matching_blocks()
-        for word in before[i : i + n]
-    )
-    is_alike = 2 * shared > min(
-        sum(bool(word.strip()) for word in side) for side in (before, after)
-    )
-    for kind, i, j, k, m in (
-        matcher.get_opcodes() if is_alike else [("", 0, len(before), 0, len(after))]
-    ):
+    for kind, i, j, k, m in _steps(before, after):
         if kind == "equal":
             yield "same", "".join(before[i:j])
         else:
@@ -99,6 +103,24 @@ def diff(old: str, new: str) -> Iterator[tuple[str, str]]:
         yield "same", " …"
 
 
-def editable_as(json: str) -> str:
-    """How a form must read its field, so that an edit keeps the value's type."""
-    return "value" if not json else "text" if is_text(json) else "json"
+def _steps(before: list[str], after: list[str]) -> Sequence[tuple[str, int, int, int, int]]:
+    def words(pieces: list[str]) -> int:
+        return sum(not piece.isspace() for piece in pieces)
+
+    if before == after:
+        return [("equal", 0, len(before), 0, len(after))]
+    matcher = difflib.SequenceMatcher(None, before, after)
+    shared = sum(words(before[i : i + size]) for i, _, size in matcher.get_matching_blocks())
+    # With little in common, marking the odd shared word would only make both harder to read.
+    if 2 * shared > min(words(before), words(after)):
+        return matcher.get_opcodes()
+    return [("replace", 0, len(before), 0, len(after))]
+
+
+def editable(json: str) -> tuple[str, str]:
+    """A form field's text, and how it must be read so that an edit keeps the value's type."""
+    text = pretty(json)
+    if not is_text(json):
+        return text, "json" if json else "value"
+    # A browser would change these characters.
+    return (json, "json") if "\r" in text or "\0" in text else (text, "text")

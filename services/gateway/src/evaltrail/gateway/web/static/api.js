@@ -14,6 +14,9 @@ function encode(value) {
   return `{${Object.entries(value).map(([key, each]) => `${JSON.stringify(key)}:${encode(each)}`)}}`;
 }
 
+const keepDigits = (_key, value, { source } = {}) =>
+  source && Math.abs(value) > Number.MAX_SAFE_INTEGER && typeof value === "number" ? JSON.rawJSON(source) : value;
+
 export async function call(verb, path, body) {
   const response = await fetch(path.startsWith("/") ? path : `/api/v1/${path}`, {
     method: verb,
@@ -22,7 +25,7 @@ export async function call(verb, path, body) {
   }).catch(() => {
     throw new Error("the server did not answer");
   });
-  const reply = await response.json();
+  const reply = JSON.parse(await response.text(), keepDigits);
   if (!response.ok) throw Object.assign(new Error(reply.error.message), reply.error);
   return reply;
 }

@@ -101,7 +101,8 @@ export const clearProblem = (form) => form.querySelector("[data-of-submit]")?.re
 
 export async function submit(form) {
   const { api, then, confirm: question, done, reveals } = form.dataset;
-  if (form.ariaBusy || (question && !confirm(question))) return;
+  // One at a time, or a quick second key would score the row that the first is leaving.
+  if (document.querySelector("[aria-busy]") || (question && !confirm(question))) return;
   clearProblem(form);
   form.ariaBusy = "true";
   try {

@@ -18,11 +18,16 @@ export function setUpImport(form) {
   }
 
   function showColumns(columns, chosen) {
-    if (!part("mapping").hidden || !columns.length) return;
+    if (!part("mapping").hidden) {
+      for (const select of part("mapping").elements) select.value = chosen[select.dataset.column] ?? select.value;
+      return;
+    }
+    if (!columns.length) return;
     const labels = columns.map((column) => {
       const [label, select] = [element("label", column), element("select", "")];
       select.append(...Object.entries(FIELDS).map(([field, name]) => new Option(name, field)));
       select.value = chosen[column] ?? "metadata";
+      select.dataset.column = column;
       select.onchange = () => (mapping[column] = select.value);
       label.append(select);
       return label;
@@ -59,6 +64,11 @@ export function setUpImport(form) {
     showColumns(result.columns ?? JSON.parse(result.details?.columns ?? "[]"), result.mapping ?? {});
   }
 
+  function finish({ imported, failed }) {
+    if (!failed) return location.assign(`/datasets/${form.dataset.import}`);
+    part("outcome").textContent = `Imported ${counted(imported, "row")}, and left out ${counted(failed, "row")}.`;
+  }
+
   const preview = latest(() => send(true), show);
   form.addEventListener("change", ({ target }) => {
     if (target.name && target.name !== "mode") [mapping, part("mapping").hidden] = [{}, true];
@@ -74,6 +84,6 @@ export function setUpImport(form) {
   form.addEventListener("submit", (event) => {
     event.preventDefault();
     button.disabled = true;
-    send(false).then(() => location.assign(`/datasets/${form.dataset.import}`), show);
+    send(false).then(finish, show);
   });
 }

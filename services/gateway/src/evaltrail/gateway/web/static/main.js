@@ -9,9 +9,11 @@ const LIVE_PAUSE_MS = 1000;
 
 const all = (selector, within = document) => [...within.querySelectorAll(selector)];
 
-// A select with data-switch shows the groups whose data-for lists its value.
+// A select with data-switch shows the groups whose data-for lists its value. A form's second one
+// has a name there, which its groups repeat in data-of.
 function applySwitch(select) {
   for (const group of all("[data-for]", select.form)) {
+    if ((group.dataset.of ?? "") !== select.dataset.switch) continue;
     group.hidden = group.disabled = !group.dataset.for.split(" ").includes(select.value);
   }
 }
@@ -22,6 +24,7 @@ function labelCells(table) {
 }
 
 function prepare() {
+  for (const { dataset } of all("[data-address]")) history.replaceState(null, "", dataset.address);
   all(".even").forEach(labelCells);
   for (const time of all("time")) time.textContent = localTime(time.dateTime);
   all("[data-switch]").forEach(applySwitch);
@@ -31,7 +34,10 @@ function prepare() {
   if (document.querySelector("[data-live]")) setTimeout(refresh, LIVE_PAUSE_MS);
 }
 
-const isBusy = () => document.querySelector("dialog[open], .menu[open], main form :focus") || !getSelection().isCollapsed;
+const isBusy = () =>
+  document.querySelector("dialog[open], .menu[open], main form :focus") ||
+  !getSelection().isCollapsed ||
+  all(".filters > input").some((input) => input.value !== input.defaultValue);
 
 async function refresh() {
   const response = document.hidden || isBusy() ? null : await fetch(location.href).catch(() => null);
@@ -86,5 +92,8 @@ document.addEventListener("keydown", (event) => {
   if (control.matches("input")) control.focus();
   else control.click();
 });
+
+// Going back must not show what a form has since changed.
+addEventListener("pageshow", ({ persisted }) => persisted && document.querySelector("[aria-busy]") && location.reload());
 
 prepare();
