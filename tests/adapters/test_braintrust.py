@@ -122,3 +122,25 @@ def test_one_bad_row_costs_only_itself_and_a_missing_route_says_so(api, new_api)
     assert len(api.items(dataset)) == 7
     assert "no dataset" in refused(new_api().http.post(f"{url}/logs3", json={"rows": rows}), 400)
     assert "does not offer Braintrust's POST /btql" in refused(api.http.post(f"{url}/btql"), 404)
+
+
+def test_a_row_id_belongs_to_its_experiment_and_logging_it_again_replaces_it(api, script):
+    ids = script("""
+    import braintrust
+    a, b = braintrust.init("p", "a"), braintrust.init("p", "b")
+    a.log(id="case", input="qa", output="A", scores={"acc": 1})
+    a.flush()
+    b.log(id="case", input="qb", output="B", expected="old", metadata={"k": 0}, scores={"acc": 0})
+    b.flush()
+    a.update_span(id="case", metadata={"k": 1})
+    a.flush()
+    b.start_span(id="case", input="again").end()
+    b.flush()
+    print(json.dumps([a.id, b.id]))
+    """)
+    (a,), (b,) = map(api.rows, ids)
+    fields = ("input", "output", "expected", "metadata", "scores")
+    assert list(map(a.get, fields)) == ["qa", "A", None, {"k": 1}, {"acc": 1}]
+    assert list(map(b.get, fields)) == ["again", None, None, None, {}]
+    (score,) = api.get("trace-scores", traceId=a["traceId"])["scores"]
+    assert score["value"] == 1

@@ -97,8 +97,17 @@ def reparsed(event: Event) -> Event:
     return dict(jsontext.parse(jsontext.encode(event)))
 
 
+def alias(experiment_id: str, id_: str) -> str:
+    """Spans and scores are kept by project, and its experiments may share a row's id."""
+    return derived_trace(experiment_id, id_)[0]
+
+
+def _alias_of(event: Event) -> str:
+    return alias(str(event.get("experiment_id") or ""), event["id"])
+
+
 def trace_id(event: Event) -> str:
-    root = trace_id_of(str(event.get("root_span_id") or event["id"]))
+    root = trace_id_of(str(event.get("root_span_id") or _alias_of(event)))
     return root if re.fullmatch("[0-9a-f]{32}", root) else derived_trace(root)[0]
 
 
@@ -128,7 +137,7 @@ def span_of(event: Event) -> otlp.Span:
         end_time_unix_nano=end,
     )
     attributes = {
-        "braintrust.id": event["id"],
+        "braintrust.id": _alias_of(event),
         "braintrust.type": about.get("type"),
         "evaltrail.experiment.id": event.get("experiment_id"),
         "gen_ai.request.model": object_in(event, "metadata").get("model")
@@ -136,11 +145,7 @@ def span_of(event: Event) -> otlp.Span:
         else None,
         "gen_ai.usage.input_tokens": object_in(event, "metrics").get("prompt_tokens"),
         "gen_ai.usage.output_tokens": object_in(event, "metrics").get("completion_tokens"),
-        **{
-            f"braintrust.{key}_json": json_in(event, key)
-            for key in event
-            if key != "id" and key[:1] != "_"
-        },
+        **{f"braintrust.{key}_json": json_in(event, key) for key in event if key[:1] != "_"},
     }
     for key, value in attributes.items():
         if value:
@@ -150,21 +155,20 @@ def span_of(event: Event) -> otlp.Span:
     return span
 
 
-def event_of_span(id_: str, span: Span) -> Event:
+def event_of_span(span: Span) -> Event:
     texts = {
         found[1]: jsontext.plain(value)
         for key, value in jsontext.members(span.attributes).items()
         if (found := _ATTRIBUTE.fullmatch(key))
     }
     texts |= {"input": span.input, "output": span.output}
-    return {"id": id_} | {
-        k: jsontext.parse(text) for k, text in texts.items() if jsontext.is_valid(text)
-    }
+    return {k: jsontext.parse(text) for k, text in texts.items() if jsontext.is_valid(text)}
 
 
-def row_of(event: Event) -> Row:
+def row_of(event: Event, replaced: Row | None) -> Row:
+    """As with an item, it must say "none" for what only the replaced row has."""
     origin = object_in(event, "origin")
-    return Row(
+    row = Row(
         id=event["id"],
         input=json_in(event, "input"),
         output=json_in(event, "output"),
@@ -176,6 +180,16 @@ def row_of(event: Event) -> Row:
         trace_id=trace_id(event),
         dataset_item_id=str(origin.get("id")) if origin.get("object_type") == "dataset" else None,
     )
+    if replaced:
+        for name in ("input", "expected", "metadata"):
+            if getattr(replaced, name) and not getattr(row, name):
+                setattr(row, name, "null")
+        if replaced.dataset_item_id and not row.dataset_item_id:
+            row.dataset_item_id = ""
+        is_stale = replaced.output or replaced.error or replaced.trace_id != row.trace_id
+        if is_stale and not (row.output or row.error):
+            row.output = "null"  # A new result clears the old error and scores too.
+    return row
 
 
 def scores_of(event: Event) -> Iterator[TraceScore]:
@@ -183,7 +197,10 @@ def scores_of(event: Event) -> Iterator[TraceScore]:
 
     def score(name: str, **outcome: Any) -> TraceScore:
         return TraceScore(
-            id=derived_trace(event["id"], name)[0], trace_id=trace_id(event), name=name, **outcome
+            id=derived_trace(_alias_of(event), name)[0],
+            trace_id=trace_id(event),
+            name=name,
+            **outcome,
         )
 
     about, values = object_in(event, "span_attributes"), numbers_in(event, "scores")

@@ -53,19 +53,36 @@ async def _log_items(backend: Backend, dataset_id: str, sent: Sequence[Event]) -
     return await write_all(write, [events.item_of(e, replaces=e["id"] in found) for e in kept])
 
 
-async def _stored_spans(backend: Backend, project_id: str, ids: Sequence[str]) -> dict[str, Event]:
+async def _stored_spans(
+    backend: Backend, project_id: str, experiment_id: str, ids: Sequence[str]
+) -> dict[str, Event]:
     if not ids:
         return {}
+    by_alias = {events.alias(experiment_id, id_): id_ for id_ in ids}
     found = await backend(
-        backend.to.traces.FindSpans, FindSpansRequest(project_id=project_id, aliases=ids)
+        backend.to.traces.FindSpans, FindSpansRequest(project_id=project_id, aliases=by_alias)
     )
-    return {id_: events.event_of_span(id_, span) for id_, span in found.spans.items()}
+    return {by_alias[alias]: events.event_of_span(span) for alias, span in found.spans.items()}
+
+
+async def _rows(
+    backend: Backend, experiment_id: str, roots: Sequence[Event]
+) -> list[experiments.Row]:
+    if not (experiment_id and roots):
+        return []
+    # The database cannot look for a NUL, and the write will refuse that row alone.
+    ids = [root["id"] for root in roots if "\0" not in root["id"]]
+    query = experiments.FindRowsRequest(experiment_id=experiment_id, row_ids=ids)
+    found = (await backend(backend.to.experiments.FindRows, query)).found
+    stored = {each.row.id: each.row for each in found}
+    return [events.row_of(root, stored.get(root["id"])) for root in roots]
 
 
 async def _log_spans(
     backend: Backend, project_id: str, experiment_id: str, sent: Sequence[Event]
 ) -> list[str]:
-    stored = await _stored_spans(backend, project_id, [e["id"] for e in sent if e.get("_is_merge")])
+    updated = [event["id"] for event in sent if event.get("_is_merge")]
+    stored = await _stored_spans(backend, project_id, experiment_id, updated)
     merged = _fold(stored, sent)
     whole = [event for event in merged if "root_span_id" in event or not event.get("_is_merge")]
     problems = [
@@ -77,7 +94,7 @@ async def _log_spans(
         return problems
     request = ExportTraceServiceRequest()
     request.resource_spans.add().scope_spans.add(spans=map(events.span_of, whole))
-    rows = [events.row_of(event) for event in whole if experiment_id and events.is_root(event)]
+    rows = await _rows(backend, experiment_id, list(filter(events.is_root, whole)))
     given = [score for event in whole for score in events.scores_of(event)]
     exported, of_rows, of_scores = await asyncio.gather(
         backend.to.otlp.export(
@@ -118,7 +135,7 @@ async def _log_feedback(
         (e, f) for e, f in zip(sent, given, strict=True) if f.id in missing or not experiment_id
     ]
     stored, on_traces = (
-        await _stored_spans(backend, project_id, [f.id for _, f in others]),
+        await _stored_spans(backend, project_id, experiment_id, [f.id for _, f in others]),
         list[TraceScore](),
     )
     for event, feedback in others:
