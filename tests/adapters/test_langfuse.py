@@ -183,3 +183,22 @@ def test_the_requests_of_older_sdks_make_the_same_rows_in_any_order(api):
         ("q0", "Q0", {"s": 0}),
         ("q1", "Q1", {"s": 1}),
     ]
+
+
+def test_a_row_holds_what_its_task_saw_though_the_item_was_edited(api, script):
+    kept = {"input": 1.5, "expectedOutput": '{"a": 1}', "metadata": {"n": 1, "text": "2"}}
+    dataset = api.dataset([{"id": "kept", **kept}, {"id": "edited", "input": "old"}], name="cases")
+    script(
+        START
+        + """
+    fetched = langfuse.get_dataset("cases")
+    langfuse.create_dataset_item(dataset_name="cases", id="edited", input="new", expected_output="NEW", metadata={"k": 1})
+    fetched.run_experiment(name="e", task=lambda *, item, **_: "answer")
+    print("null")
+    """
+    )
+    (experiment,) = api.get("experiments", datasetId=dataset)["experiments"]
+    assert {
+        row["datasetItemId"]: list(map(row.get, ("input", "expected", "metadata")))
+        for row in api.rows(experiment["id"])
+    } == {"kept": list(kept.values()), "edited": ["old", None, None]}

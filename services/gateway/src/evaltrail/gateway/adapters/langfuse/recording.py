@@ -10,7 +10,7 @@ import msgspec
 from starlette.responses import Response
 
 from evaltrail.api.v1 import experiment_pb2 as api
-from evaltrail.api.v1.dataset_pb2 import FindItemsRequest, Item
+from evaltrail.api.v1.dataset_pb2 import FindItemsRequest
 from evaltrail.api.v1.trace_pb2 import GetTraceRequest
 from evaltrail.core import jsontext
 from evaltrail.core.ids import derived_trace, trace_id_of
@@ -51,12 +51,6 @@ async def _experiment_id(backend: Backend, run: Run) -> str:
     return (await backend(backend.to.experiments.CreateExperiment, request)).experiment.id
 
 
-def _take_from(item: Item, row: api.Row) -> None:
-    """A span cannot tell the text "42" from the number, and its item can."""
-    row.input, row.expected, row.metadata = item.input, item.expected_output, item.metadata
-    row.tags.CopyFrom(item.tags)
-
-
 async def _write(backend: Backend, run: Run, rows: list[api.Row]) -> list[str]:
     async def complete_rows() -> None:
         if run.dataset_id:
@@ -70,7 +64,7 @@ async def _write(backend: Backend, run: Run, rows: list[api.Row]) -> list[str]:
             }
             for row in rows:
                 if row.dataset_item_id in items:
-                    _take_from(items[row.dataset_item_id], row)
+                    spans.complete(row, items[row.dataset_item_id])
 
     try:
         experiment_id, _ = await asyncio.gather(_experiment_id(backend, run), complete_rows())
@@ -125,8 +119,11 @@ async def link_item(backend: Backend) -> Any:
         trace_id=trace_id,
         span_id=link.observation_id,
         dataset_item_id=found.item.id,
+        input=found.item.input,
+        expected=found.item.expected_output,
+        metadata=found.item.metadata,
+        tags=found.item.tags,
     )
-    _take_from(found.item, row)
     write = api.WriteRowsRequest(experiment_id=await _experiment_id(backend, run), rows=[row])
     await backend(backend.to.experiments.WriteRows, write)
     if not link.observation_id:  # Its trace may have come already. With a span's id, it follows.

@@ -7,11 +7,14 @@ import msgspec
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from opentelemetry.proto.trace.v1.trace_pb2 import Span
 
+from evaltrail.api.v1.dataset_pb2 import Item
 from evaltrail.api.v1.experiment_pb2 import Row
 from evaltrail.api.v1.trace_pb2 import TraceScore
 from evaltrail.core import jsontext
 
 _ROW_SPAN = "langfuse.experiment.item.root_observation_id"
+# Before version 5, the SDK leaves longer metadata out of its spans.
+_METADATA_CHARACTERS_MAX = 200
 
 
 class Run(NamedTuple):
@@ -77,6 +80,34 @@ def _row(span: Span, texts: dict[str, str]) -> Row:
     if item_id and "langfuse.experiment.dataset.id" in texts:
         row.dataset_item_id = item_id
     return row
+
+
+def _as_seen(stored: str, sent: str) -> str:
+    """The item's value if that is what the span's text stands for, else the span's."""
+    if not sent:
+        return "null" if stored else ""
+    if stored.lstrip().startswith('"'):
+        agrees = jsontext.from_text(jsontext.plain(stored)) == sent
+    else:
+        text = jsontext.plain(sent)
+        agrees = bool(stored) and jsontext.is_valid(text)
+        agrees = agrees and jsontext.canonical(stored) == jsontext.canonical(text)
+    return stored if agrees else sent
+
+
+def complete(row: Row, item: Item) -> None:
+    """A span cannot tell "42" from 42. Its item can, unless it was edited after it was fetched."""
+    row.input = _as_seen(item.input, row.input)
+    row.expected = _as_seen(item.expected_output, row.expected)
+    row.tags.CopyFrom(item.tags)
+    stored = jsontext.members(item.metadata)
+    seen = {
+        key: msgspec.Raw(_as_seen(jsontext.written(stored.get(key, "")), jsontext.written(sent)))
+        for key, sent in jsontext.members(row.metadata).items()
+    }
+    if len(item.metadata) > _METADATA_CHARACTERS_MAX:
+        seen = stored | seen
+    row.metadata = jsontext.encode(seen) if seen else _as_seen(item.metadata, row.metadata)
 
 
 def _run(texts: dict[str, str], *, is_version_3: bool) -> Run:
