@@ -1,6 +1,7 @@
 """The real SDK. It swallows failed writes, so every test reads back."""
 
 from tests.support import numbered_items, refused
+from tests.trace.support import span
 
 
 def test_a_dataset_is_edited_and_read_at_any_version(api, script):
@@ -144,3 +145,20 @@ def test_a_row_id_belongs_to_its_experiment_and_logging_it_again_replaces_it(api
     assert list(map(b.get, fields)) == ["again", None, None, None, {}]
     (score,) = api.get("trace-scores", traceId=a["traceId"])["scores"]
     assert score["value"] == 1
+
+
+def test_otlp_spans_go_to_their_parent(root, api):
+    experiment = api.experiment()
+    name = next(p["name"] for p in root.all("projects", "projects") if p["id"] == api.project)
+    for parent in (
+        f"project_name:{name}",
+        f"project_id:{api.project}",
+        f"experiment_id:{experiment}",
+    ):
+        sent = span()
+        body = {"resourceSpans": [{"scopeSpans": [{"spans": [sent]}]}]}
+        root.http.post(
+            f"{api.url}/braintrust/otel/v1/traces", json=body, headers={"x-bt-parent": parent}
+        )
+        trace = api.get(f"traces/{sent['traceId']}")
+    assert trace["experimentId"] == experiment

@@ -2,8 +2,8 @@
 
 import httpx
 
-from tests.support import numbered_items, refused
-from tests.trace.support import span
+from tests.support import numbered_items, refused, sql
+from tests.trace.support import pairs, span
 
 START = """
     from datetime import UTC, datetime
@@ -202,3 +202,26 @@ def test_a_row_holds_what_its_task_saw_though_the_item_was_edited(api, script):
         row["datasetItemId"]: list(map(row.get, ("input", "expected", "metadata")))
         for row in api.rows(experiment["id"])
     } == {"kept": list(kept.values()), "edited": ["old", None, None]}
+
+
+def send_row(api, headers=None, resource=None):
+    """Returns the answer, and the row's trace id."""
+    row = span({"langfuse.experiment.id": "run", "langfuse.observation.output": "A"})
+    row["attributes"] += pairs({"langfuse.experiment.item.root_observation_id": row["spanId"]})
+    group = {"resource": {"attributes": pairs(resource or {})}, "scopeSpans": [{"spans": [row]}]}
+    url = f"{api.url}/langfuse/api/public/otel/v1/traces"
+    return api.http.post(url, json={"resourceSpans": [group]}, headers=headers), row["traceId"]
+
+
+def test_a_row_and_its_trace_are_in_one_project(root, api, new_api):
+    answer, trace_id = send_row(root, headers={"x-evaltrail-project": api.project})
+    assert answer.status_code == 400
+    refused(root.http.get(f"traces/{trace_id}"), 404)
+    answer, trace_id = send_row(api, resource={"evaltrail.project": new_api().project})
+    assert (answer.json(), api.get(f"traces/{trace_id}")["name"]) == ({}, "step")
+    assert api.get("experiments")["experiments"][0]["rowCount"] == 1
+
+
+def test_a_fault_of_ours_makes_the_exporter_send_its_rows_again(own_stack):
+    sql(own_stack, "ALTER TABLE experiment.experiments RENAME external_id TO broken")
+    assert send_row(own_stack.api)[0].status_code == 503

@@ -1,6 +1,7 @@
-"""The one route by which the SDK writes every kind of row."""
+"""The one route by which the SDK writes every kind of row, and the one for OTLP."""
 
 import asyncio
+import contextlib
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
@@ -12,11 +13,11 @@ from evaltrail.api.v1 import dataset_pb2 as datasets
 from evaltrail.api.v1 import experiment_pb2 as experiments
 from evaltrail.api.v1.trace_pb2 import FindSpansRequest, TraceScore
 from evaltrail.core import jsontext
-from evaltrail.core.errors import Invalid
+from evaltrail.core.errors import Invalid, NotFound
 from evaltrail.core.rpc.statuses import Refused
 from evaltrail.gateway.adapters import scores
-from evaltrail.gateway.adapters.backend import Backend, write_all
-from evaltrail.gateway.adapters.braintrust import events
+from evaltrail.gateway.adapters.backend import PROJECT_HEADER, Backend, write_all
+from evaltrail.gateway.adapters.braintrust import events, objects
 from evaltrail.gateway.adapters.braintrust.events import Event
 
 _SOURCES = {"external": "EXTERNAL", "app": "ANNOTATION"}
@@ -98,7 +99,7 @@ async def _log_spans(
     given = [score for event in whole for score in events.scores_of(event)]
     exported, of_rows, of_scores = await asyncio.gather(
         backend.to.otlp.export(
-            backend.call, request.SerializeToString(), {"x-evaltrail-project": project_id}
+            backend.call, request.SerializeToString(), {PROJECT_HEADER: project_id}
         ),
         scores.write_rows(backend, experiment_id, rows),
         scores.write_scores(backend, project_id, given),
@@ -159,11 +160,7 @@ async def _log(backend: Backend, kind: str, id_: str, sent: list[Event]) -> list
         return await _log_items(backend, id_, [each for each in sent if "comment" not in each])
     project_id, experiment_id = id_, ""
     if kind == "experiment_id":
-        query = experiments.GetExperimentRequest(experiment_id=id_)
-        project_id, experiment_id = (
-            (await backend(backend.to.experiments.GetExperiment, query)).experiment.project_id,
-            id_,
-        )
+        project_id, experiment_id = (await objects.read_experiment(backend, id_)).project_id, id_
     kept = [each for each in sent if not each.get("_object_delete")]
     problems = ["Evaltrail does not offer deleting a span"] * (len(kept) < len(sent))
     parts = list(map(events.split_feedback, kept))
@@ -204,3 +201,18 @@ async def log_rows(backend: Backend) -> Any:
             f"the other rows were written, but: {'; '.join(dict.fromkeys(problems[:10]))}"
         )
     return {}
+
+
+async def receive_spans(backend: Backend) -> Any:
+    kind, _, name = backend.request.headers.get("x-bt-parent", "").partition(":")
+    headers = {}
+    if kind == "experiment_id":
+        project_id = (await objects.read_experiment(backend, name)).project_id
+        headers = {PROJECT_HEADER: project_id, "x-evaltrail-experiment-id": name}
+    elif kind == "project_id":
+        headers = {PROJECT_HEADER: await backend.call.project(name)}
+    elif kind == "project_name":
+        # The exporter always names one, so an unknown name leaves the choice to the usual rules.
+        with contextlib.suppress(NotFound):
+            headers = {PROJECT_HEADER: await backend.call.project_named(name)}
+    return await backend.receive_spans(headers)

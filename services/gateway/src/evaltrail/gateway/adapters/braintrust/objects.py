@@ -133,6 +133,11 @@ def _experiment(experiment: experiments.Experiment) -> dict[str, Any]:
     return {**_named(experiment), "base_exp_id": experiment.base_experiment_id or None}
 
 
+async def read_experiment(backend: Backend, id_: str) -> experiments.Experiment:
+    query = experiments.GetExperimentRequest(experiment_id=id_)
+    return (await backend(backend.to.experiments.GetExperiment, query)).experiment
+
+
 async def open_experiment(backend: Backend) -> Any:
     new = await backend.body(_New)
     request = experiments.CreateExperimentRequest(

@@ -14,15 +14,11 @@ async def get_version(_backend: Backend) -> Any:
     return {}
 
 
-async def receive_spans(backend: Backend) -> Any:
-    return await backend.to.otlp.receive(backend.request, backend.call)
-
-
 _ROUTES: dict[str, Handler] = {
     "POST /api/apikey/login": objects.log_in,
     "GET /version": get_version,
     "POST /logs3": logging.log_rows,
-    "POST /otel/v1/traces": receive_spans,
+    "POST /otel/v1/traces": logging.receive_spans,
     "POST /v1/project": objects.open_project,
     "GET /v1/project/{id_}": objects.get_project,
     "POST /v1/dataset": objects.open_dataset,

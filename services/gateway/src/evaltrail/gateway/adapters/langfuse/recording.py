@@ -1,7 +1,6 @@
 """Experiments as Langfuse's SDK records them: by spans, and before version 5 by links too."""
 
 import asyncio
-import contextlib
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Any
@@ -13,11 +12,12 @@ from evaltrail.api.v1 import experiment_pb2 as api
 from evaltrail.api.v1.dataset_pb2 import FindItemsRequest
 from evaltrail.api.v1.trace_pb2 import GetTraceRequest
 from evaltrail.core import jsontext
+from evaltrail.core.errors import Invalid
 from evaltrail.core.ids import derived_trace, trace_id_of
 from evaltrail.core.limits import NAME_CHARACTERS_MAX
 from evaltrail.core.rpc.statuses import Refused
 from evaltrail.gateway.adapters import scores
-from evaltrail.gateway.adapters.backend import NULL, Backend, text_of
+from evaltrail.gateway.adapters.backend import NULL, PROJECT_HEADER, Backend, is_our_fault, text_of
 from evaltrail.gateway.adapters.langfuse import spans
 from evaltrail.gateway.adapters.langfuse.datasets import find_item
 from evaltrail.gateway.adapters.langfuse.spans import Run
@@ -69,6 +69,8 @@ async def _write(backend: Backend, run: Run, rows: list[api.Row]) -> list[str]:
     try:
         experiment_id, _ = await asyncio.gather(_experiment_id(backend, run), complete_rows())
     except Refused as refusal:
+        if is_our_fault(refusal.status):
+            raise
         if refusal.reason != "DATASET_NOT_FOUND" or not run.dataset_id:
             return [str(refusal)]
         return await _write(backend, run._replace(dataset_id=""), rows)
@@ -90,8 +92,16 @@ async def _complete_links(backend: Backend, project_id: str, roots: Sequence[api
 
 
 async def receive_spans(backend: Backend) -> Response:
+    """Into the key's project, where the SDK's datasets and scores are, whatever the spans say."""
+    project_id, named = (
+        await backend.call.project(""),
+        backend.request.headers.get(PROJECT_HEADER, ""),
+    )
+    if await backend.call.project_named(named) != project_id:
+        raise Invalid("Langfuse's SDK writes to its key's project; use a key of the one you named")
+
     async def record(data: bytes) -> list[str]:
-        found, project_id = spans.read(data), await backend.call.project("")
+        found = spans.read(data)
         problems = await scores.write_scores(backend, project_id, found.failures)
         for run, rows in found.rows.items():
             problems += await _write(backend, run, rows)
@@ -100,7 +110,7 @@ async def receive_spans(backend: Backend) -> Response:
         problems += await scores.join(backend, project_id, traces)
         return problems + await _complete_links(backend, project_id, found.roots)
 
-    return await backend.to.otlp.receive(backend.request, backend.call, record)
+    return await backend.receive_spans({PROJECT_HEADER: project_id}, record)
 
 
 async def link_item(backend: Backend) -> Any:
@@ -127,12 +137,15 @@ async def link_item(backend: Backend) -> Any:
     write = api.WriteRowsRequest(experiment_id=await _experiment_id(backend, run), rows=[row])
     await backend(backend.to.experiments.WriteRows, write)
     if not link.observation_id:  # Its trace may have come already. With a span's id, it follows.
-        with contextlib.suppress(Refused):
+        try:
             wanted = GetTraceRequest(trace_id=trace_id, project_id=project_id)
             if output := (await backend(backend.to.traces.GetTrace, wanted)).trace.output:
                 await _complete_links(
                     backend, project_id, [api.Row(trace_id=trace_id, output=output)]
                 )
+        except Refused as refusal:
+            if is_our_fault(refusal.status):
+                raise
     now = datetime.now(UTC)
     return {
         "id": row.id,
