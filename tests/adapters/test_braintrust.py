@@ -1,5 +1,7 @@
 """The real SDK. It swallows failed writes, so every test reads back."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 from tests.support import numbered_items, refused
 from tests.trace.support import span
 
@@ -162,3 +164,36 @@ def test_otlp_spans_go_to_their_parent(root, api):
         )
         trace = api.get(f"traces/{sent['traceId']}")
     assert trace["experimentId"] == experiment
+
+
+def log(api, *rows):
+    return api.http.post(f"{api.url}/braintrust/logs3", json={"rows": rows})
+
+
+def test_updates_of_one_row_at_the_same_time_all_count(api):
+    dataset, experiment, keys = api.dataset(), api.experiment(), dict.fromkeys("abcdef", 1)
+    for owner in ({"dataset_id": dataset}, {"experiment_id": experiment}):
+        row = {"id": "r", **owner}
+        assert log(api, {**row, "input": 1, "root_span_id": "t"}).is_success
+        updates = [{**row, "_is_merge": True, "metadata": {key: 1}} for key in keys]
+        with ThreadPoolExecutor(len(keys)) as pool:
+            assert all(pool.map(lambda update: log(api, update).is_success, updates))
+    assert api.items(dataset)[0]["metadata"] == api.rows(experiment)[0]["metadata"] == keys
+
+
+def test_a_comment_is_added_once_however_often_its_batch_is_sent(api, script):
+    experiment = script("""
+    import braintrust
+    experiment = braintrust.init("p", "e")
+    id_ = experiment.log(input="q", output="a", scores={"s": 1})
+    experiment.flush()
+    for row in (id_, "unknown", id_):
+        experiment.log_feedback(row, comment="Said twice")
+    experiment.flush()
+    print(json.dumps(experiment.id))
+    """)
+    early = {"id": "c", "experiment_id": experiment, "_audit_source": "api"}
+    early |= {"origin": {"id": "late"}, "comment": {"text": "Before its row"}}
+    refused(log(api, early), 400)
+    assert log(api, {"id": "late", "experiment_id": experiment, "input": 1}, early).is_success
+    assert [len(row["comments"]) for row in api.rows(experiment)] == [2, 1]

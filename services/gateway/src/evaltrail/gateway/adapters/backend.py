@@ -1,10 +1,12 @@
 """What both adapters stand on: the services on a caller's behalf, and routing."""
 
+import asyncio
 import base64
 import contextlib
-from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping, Sequence
 from http import HTTPStatus
 from typing import Any, TypeVar
+from weakref import WeakValueDictionary
 
 import grpc
 import msgspec
@@ -46,6 +48,17 @@ class Services:
         self.prompts = PromptServiceStub(peers["experiment"])
         self.traces = TraceServiceStub(peers["trace"])
         self.otlp = otlp
+        self._locks = WeakValueDictionary[tuple[str, str], asyncio.Lock]()
+
+    @contextlib.asynccontextmanager
+    async def turn_on(self, owner_id: str, ids: Iterable[str]) -> AsyncIterator[None]:
+        """For reading and then writing these, since one flush comes as parallel requests."""
+        async with contextlib.AsyncExitStack() as held:
+            for id_ in sorted(set(ids)):  # In one order, so that no two wait for each other.
+                await held.enter_async_context(
+                    self._locks.setdefault((owner_id, id_), asyncio.Lock())
+                )
+            yield
 
 
 class Backend:
@@ -60,8 +73,9 @@ class Backend:
         self,
         method: "grpc.aio.UnaryUnaryMultiCallable[asking.Request, asking.Response]",
         request: asking.Request,
+        idempotency_key: str = "",
     ) -> asking.Response:
-        return await asking.ask(self.call, method, request)
+        return await asking.ask(self.call, method, request, idempotency_key)
 
     async def body(self, shape: type[T]) -> T:
         return decoded(await read_body(self.request), shape)

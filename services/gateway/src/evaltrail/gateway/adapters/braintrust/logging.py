@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -13,7 +14,8 @@ from evaltrail.api.v1 import dataset_pb2 as datasets
 from evaltrail.api.v1 import experiment_pb2 as experiments
 from evaltrail.api.v1.trace_pb2 import FindSpansRequest, TraceScore
 from evaltrail.core import jsontext
-from evaltrail.core.errors import Invalid, NotFound
+from evaltrail.core.errors import Invalid, NotFound, Unavailable
+from evaltrail.core.ids import derived_trace
 from evaltrail.core.rpc.statuses import Refused
 from evaltrail.gateway.adapters import scores
 from evaltrail.gateway.adapters.backend import PROJECT_HEADER, Backend, write_all
@@ -21,6 +23,7 @@ from evaltrail.gateway.adapters.braintrust import events, objects
 from evaltrail.gateway.adapters.braintrust.events import Event
 
 _SOURCES = {"external": "EXTERNAL", "app": "ANNOTATION"}
+_MERGE_TRIES = 10
 
 
 class _Batch(msgspec.Struct):
@@ -33,8 +36,10 @@ def _fold(stored: dict[str, Event], sent: Sequence[Event]) -> list[Event]:
     return [stored[id_] for id_ in dict.fromkeys(event["id"] for event in sent)]
 
 
-async def _log_items(backend: Backend, dataset_id: str, sent: Sequence[Event]) -> list[str]:
-    service = backend.to.datasets
+async def _write_items(backend: Backend, dataset_id: str, sent: Sequence[Event]) -> list[str]:
+    service, version = backend.to.datasets, None
+    if any(event.get("_is_merge") for event in sent):
+        version = (await objects.read_dataset(backend, dataset_id)).version
     query = datasets.FindItemsRequest(dataset_id=dataset_id, ids=[event["id"] for event in sent])
     found = {each.item.id: each.item for each in (await backend(service.FindItems, query)).found}
     merged = _fold(
@@ -42,16 +47,30 @@ async def _log_items(backend: Backend, dataset_id: str, sent: Sequence[Event]) -
     )
 
     async def write(items: Sequence[datasets.Item]) -> None:
-        await backend(
-            service.WriteItems, datasets.WriteItemsRequest(dataset_id=dataset_id, items=items)
-        )
+        nonlocal version
+        request = datasets.WriteItemsRequest(dataset_id=dataset_id, items=items, if_version=version)
+        written = await backend(service.WriteItems, request)
+        version = None if version is None else written.version
 
+    kept = (event for event in merged if not event.get("_object_delete"))
+    problems = await write_all(write, [events.item_of(e, replaces=e["id"] in found) for e in kept])
     if gone := [e["id"] for e in merged if e.get("_object_delete") and e["id"] in found]:
         await backend(
             service.DeleteItems, datasets.DeleteItemsRequest(dataset_id=dataset_id, ids=gone)
         )
-    kept = (event for event in merged if not event.get("_object_delete"))
-    return await write_all(write, [events.item_of(e, replaces=e["id"] in found) for e in kept])
+    return problems
+
+
+async def _log_items(backend: Backend, dataset_id: str, sent: Sequence[Event]) -> list[str]:
+    # The whole dataset, since any write to it makes another's version stale.
+    async with backend.to.turn_on(dataset_id, [""]):
+        for _ in range(_MERGE_TRIES):
+            try:
+                return await _write_items(backend, dataset_id, sent)
+            except Refused as refusal:
+                if refusal.reason != "STALE_VERSION":
+                    raise
+    raise Unavailable("the dataset keeps changing under this update; try again")
 
 
 async def _stored_spans(
@@ -127,11 +146,18 @@ async def _log_feedback(
     """On a case it is that row's review. On any other span it goes to the trace."""
     given, missing = list(map(_feedback, sent)), set[str]()
 
-    async def add(some: Sequence[experiments.Feedback]) -> None:
+    async def add(some: Sequence[experiments.Feedback], key: str = "") -> None:
         request = experiments.AddFeedbackRequest(experiment_id=experiment_id, feedback=some)
-        missing.update((await backend(backend.to.experiments.AddFeedback, request)).missing)
+        missing.update((await backend(backend.to.experiments.AddFeedback, request, key)).missing)
 
-    problems = await write_all(add, given) if experiment_id else []
+    problems = []
+    if experiment_id:
+        problems += await write_all(add, [each for each in given if not each.comment])
+        # Comments add up, so each has a key of its own against the SDK's repeats.
+        for event, each in zip(sent, given, strict=True):
+            if each.comment:
+                key = derived_trace(experiment_id, event["id"], each.id, each.comment)[0]
+                problems += await write_all(partial(add, key=key), [each])
     others = [
         (e, f) for e, f in zip(sent, given, strict=True) if f.id in missing or not experiment_id
     ]
@@ -164,12 +190,13 @@ async def _log(backend: Backend, kind: str, id_: str, sent: list[Event]) -> list
     kept = [each for each in sent if not each.get("_object_delete")]
     problems = ["Evaltrail does not offer deleting a span"] * (len(kept) < len(sent))
     parts = list(map(events.split_feedback, kept))
-    problems += await _log_spans(
-        backend, project_id, experiment_id, [own for own, _ in parts if own]
-    )
-    return problems + await _log_feedback(
-        backend, project_id, experiment_id, [given for _, given in parts if given]
-    )
+    async with backend.to.turn_on(id_, (each["id"] for each in kept)):
+        problems += await _log_spans(
+            backend, project_id, experiment_id, [own for own, _ in parts if own]
+        )
+        return problems + await _log_feedback(
+            backend, project_id, experiment_id, [given for _, given in parts if given]
+        )
 
 
 async def log_rows(backend: Backend) -> Any:

@@ -101,18 +101,18 @@ async def open_dataset(backend: Backend) -> Any:
     return _named(await backend.dataset_named(name, new.project_id))
 
 
-async def _dataset(backend: Backend, id_: str) -> datasets.Dataset:
+async def read_dataset(backend: Backend, id_: str) -> datasets.Dataset:
     return (
         await backend(backend.to.datasets.GetDataset, datasets.GetDatasetRequest(dataset_id=id_))
     ).dataset
 
 
 async def get_dataset(backend: Backend, id_: str) -> Any:
-    return _named(await _dataset(backend, id_))
+    return _named(await read_dataset(backend, id_))
 
 
 async def summarise_dataset(backend: Backend, id_: str) -> Any:
-    return {"data_summary": {"total_records": (await _dataset(backend, id_)).item_count}}
+    return {"data_summary": {"total_records": (await read_dataset(backend, id_)).item_count}}
 
 
 async def fetch_items(backend: Backend, id_: str) -> Any:
