@@ -197,3 +197,20 @@ def test_a_comment_is_added_once_however_often_its_batch_is_sent(api, script):
     refused(log(api, early), 400)
     assert log(api, {"id": "late", "experiment_id": experiment, "input": 1}, early).is_success
     assert [len(row["comments"]) for row in api.rows(experiment)] == [2, 1]
+
+
+def test_a_row_counts_the_tokens_of_its_task_and_not_its_judge(api, script):
+    script("""
+    import braintrust
+
+    def call(input, **_):
+        for _ in "12":
+            braintrust.start_span("call", type="llm", metrics={"prompt_tokens": 3, "completion_tokens": 4}).end()
+            braintrust.flush()
+        return 1
+
+    braintrust.Eval("p", data=[{"input": "q"}], task=lambda input: call(input), scores=[call])
+    print("null")
+    """)
+    (row,) = api.rows(api.get("experiments")["experiments"][0]["id"])
+    assert (row["metrics"]["prompt_tokens"], row["metrics"]["completion_tokens"]) == (6, 8)

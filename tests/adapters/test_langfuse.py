@@ -225,3 +225,26 @@ def test_a_row_and_its_trace_are_in_one_project(root, api, new_api):
 def test_a_fault_of_ours_makes_the_exporter_send_its_rows_again(own_stack):
     sql(own_stack, "ALTER TABLE experiment.experiments RENAME external_id TO broken")
     assert send_row(own_stack.api)[0].status_code == 503
+
+
+def test_a_row_counts_the_tokens_of_its_task_and_not_its_judge(api, script):
+    script(
+        START
+        + """
+    import time
+
+    def call(**_):
+        for _ in "12":
+            with langfuse.start_as_current_observation(as_type="generation", name="call", model="m", usage_details={"input": 3, "output": 4}):
+                time.sleep(0.05)
+            langfuse.flush()
+        return []
+
+    for name, evaluators in (("alone", []), ("judged", [call])):
+        langfuse.run_experiment(name=name, data=[{"input": "q"}], task=call, evaluators=evaluators)
+    print("null")
+    """
+    )
+    rows = [row for each in api.get("experiments")["experiments"] for row in api.rows(each["id"])]
+    used = [(row["metrics"]["prompt_tokens"], row["metrics"]["completion_tokens"]) for row in rows]
+    assert used == [(6, 8)] * 2

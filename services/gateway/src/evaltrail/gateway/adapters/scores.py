@@ -6,7 +6,7 @@ sees the earlier.
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from statistics import fmean
 
 from evaltrail.api.v1 import experiment_pb2 as experiments
@@ -23,6 +23,14 @@ async def write_rows(backend: Backend, experiment_id: str, rows: Sequence[Row]) 
         await backend(backend.to.experiments.WriteRows, request)
 
     return await write_all(write, rows)
+
+
+async def update_rows(backend: Backend, by_experiment: Mapping[str, Sequence[Row]]) -> list[str]:
+    return [
+        problem
+        for experiment_id, updates in by_experiment.items()
+        for problem in await write_rows(backend, experiment_id, updates)
+    ]
 
 
 async def write_scores(
@@ -110,8 +118,4 @@ async def join(backend: Backend, project_id: str, trace_ids: Collection[str]) ->
     by_experiment = defaultdict[str, list[Row]](list)
     for experiment_id, update in _updates(rows.found, scores):
         by_experiment[experiment_id].append(update)
-    return [
-        problem
-        for experiment_id, updates in by_experiment.items()
-        for problem in await write_rows(backend, experiment_id, updates)
-    ]
+    return await update_rows(backend, by_experiment)

@@ -17,7 +17,7 @@ from evaltrail.core import jsontext
 from evaltrail.core.errors import Invalid, NotFound, Unavailable
 from evaltrail.core.ids import derived_trace
 from evaltrail.core.rpc.statuses import Refused
-from evaltrail.gateway.adapters import scores
+from evaltrail.gateway.adapters import scores, tokens
 from evaltrail.gateway.adapters.backend import PROJECT_HEADER, Backend, write_all
 from evaltrail.gateway.adapters.braintrust import events, objects
 from evaltrail.gateway.adapters.braintrust.events import Event
@@ -113,7 +113,7 @@ async def _log_spans(
     if not whole:
         return problems
     request = ExportTraceServiceRequest()
-    request.resource_spans.add().scope_spans.add(spans=map(events.span_of, whole))
+    spans = request.resource_spans.add().scope_spans.add(spans=map(events.span_of, whole)).spans
     rows = await _rows(backend, experiment_id, list(filter(events.is_root, whole)))
     given = [score for event in whole for score in events.scores_of(event)]
     exported, of_rows, of_scores = await asyncio.gather(
@@ -124,8 +124,12 @@ async def _log_spans(
         scores.write_scores(backend, project_id, given),
     )
     problems += filter(None, [exported.partial_success.error_message, *of_rows, *of_scores])
+    if not experiment_id:
+        return problems
+    counted = {span.trace_id.hex() for span in spans if tokens.may_use_any(span)}
+    problems += await tokens.join(backend, project_id, counted)
     traces = {row.trace_id for row in rows} | {score.trace_id for score in given}
-    return problems + await scores.join(backend, project_id, traces if experiment_id else ())
+    return problems + await scores.join(backend, project_id, traces)
 
 
 def _feedback(event: Event) -> experiments.Feedback:

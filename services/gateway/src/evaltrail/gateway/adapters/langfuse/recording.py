@@ -16,7 +16,7 @@ from evaltrail.core.errors import Invalid
 from evaltrail.core.ids import derived_trace, trace_id_of
 from evaltrail.core.limits import NAME_CHARACTERS_MAX
 from evaltrail.core.rpc.statuses import Refused
-from evaltrail.gateway.adapters import scores
+from evaltrail.gateway.adapters import scores, tokens
 from evaltrail.gateway.adapters.backend import NULL, PROJECT_HEADER, Backend, is_our_fault, text_of
 from evaltrail.gateway.adapters.langfuse import spans
 from evaltrail.gateway.adapters.langfuse.datasets import find_item
@@ -106,6 +106,8 @@ async def receive_spans(backend: Backend) -> Response:
         for run, rows in found.rows.items():
             problems += await _write(backend, run, rows)
         traces = {row.trace_id for rows in found.rows.values() for row in rows}
+        ended = traces | {root.trace_id for root in found.roots}
+        problems += await tokens.join(backend, project_id, ended & found.may_use_tokens)
         traces |= {failure.trace_id for failure in found.failures}
         problems += await scores.join(backend, project_id, traces)
         return problems + await _complete_links(backend, project_id, found.roots)
@@ -143,6 +145,7 @@ async def link_item(backend: Backend) -> Any:
                 await _complete_links(
                     backend, project_id, [api.Row(trace_id=trace_id, output=output)]
                 )
+                await tokens.join(backend, project_id, [trace_id])
         except Refused as refusal:
             if is_our_fault(refusal.status):
                 raise

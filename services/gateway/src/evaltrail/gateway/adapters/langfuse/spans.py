@@ -11,6 +11,7 @@ from evaltrail.api.v1.dataset_pb2 import Item
 from evaltrail.api.v1.experiment_pb2 import Row
 from evaltrail.api.v1.trace_pb2 import TraceScore
 from evaltrail.core import jsontext
+from evaltrail.gateway.adapters.tokens import may_use_any
 
 _ROW_SPAN = "langfuse.experiment.item.root_observation_id"
 # Before version 5, the SDK leaves longer metadata out of its spans.
@@ -33,6 +34,7 @@ class Found(NamedTuple):
     failures: list[TraceScore]
     # Roots from an SDK that may link them to a run by a request of its own.
     roots: list[Row]
+    may_use_tokens: set[str]
 
 
 def row_id(trace_id: str, item_id: str) -> str:
@@ -135,10 +137,12 @@ def _spans(data: bytes) -> Iterator[tuple[Span, str]]:
 
 
 def read(data: bytes) -> Found:
-    found = Found({}, [], [])
+    found = Found({}, [], [], set())
     for span, major in _spans(data):
         texts = {pair.key: pair.value.string_value for pair in span.attributes}
         span_id, row_span = span.span_id.hex(), texts.get(_ROW_SPAN)
+        if may_use_any(span):
+            found.may_use_tokens.add(span.trace_id.hex())
         if row_span == span_id and texts.get("langfuse.experiment.id"):
             found.rows.setdefault(_run(texts, is_version_3=major == "3"), []).append(
                 _row(span, texts)
