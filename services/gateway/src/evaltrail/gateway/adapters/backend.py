@@ -31,7 +31,7 @@ from evaltrail.core.rpc.statuses import Refused, code_of, status_of
 from evaltrail.gateway.otlp import Also, Otlp, error_reply
 from evaltrail.gateway.rest.admission import admitted
 from evaltrail.gateway.rest.bodies import decoded, read_body
-from evaltrail.gateway.rest.responses import HTTP_STATUSES, json_response
+from evaltrail.gateway.rest.responses import json_response, response_for
 
 T = TypeVar("T")
 
@@ -110,10 +110,7 @@ class Backend:
 
 
 def is_our_fault(status: Status) -> bool:
-    return (
-        HTTP_STATUSES.get(code_of(status), HTTPStatus.INTERNAL_SERVER_ERROR)
-        >= HTTPStatus.INTERNAL_SERVER_ERROR
-    )
+    return response_for(status).status_code >= HTTPStatus.INTERNAL_SERVER_ERROR
 
 
 def _otlp_error(request: Request, status: Status) -> Response:

@@ -85,17 +85,16 @@ async def _stored_spans(
     return {by_alias[alias]: events.event_of_span(span) for alias, span in found.spans.items()}
 
 
-async def _rows(
-    backend: Backend, experiment_id: str, roots: Sequence[Event]
-) -> list[experiments.Row]:
-    if not (experiment_id and roots):
-        return []
-    # The database cannot look for a NUL, and the write will refuse that row alone.
-    ids = [root["id"] for root in roots if "\0" not in root["id"]]
+async def _stored_rows(
+    backend: Backend, experiment_id: str, ids: Sequence[str]
+) -> dict[str, experiments.Row]:
+    # The database cannot look for a NUL, which must not cost the other rows.
+    ids = [id_ for id_ in ids if "\0" not in id_]
+    if not (experiment_id and ids):
+        return {}
     query = experiments.FindRowsRequest(experiment_id=experiment_id, row_ids=ids)
     found = (await backend(backend.to.experiments.FindRows, query)).found
-    stored = {each.row.id: each.row for each in found}
-    return [events.row_of(root, stored.get(root["id"])) for root in roots]
+    return {each.row.id: each.row for each in found}
 
 
 async def _log_spans(
@@ -114,7 +113,9 @@ async def _log_spans(
         return problems
     request = ExportTraceServiceRequest()
     spans = request.resource_spans.add().scope_spans.add(spans=map(events.span_of, whole)).spans
-    rows = await _rows(backend, experiment_id, list(filter(events.is_root, whole)))
+    roots = [event for event in whole if experiment_id and events.is_root(event)]
+    replaced = await _stored_rows(backend, experiment_id, [root["id"] for root in roots])
+    rows = [events.row_of(root, replaced.get(root["id"])) for root in roots]
     given = [score for event in whole for score in events.scores_of(event)]
     exported, of_rows, of_scores = await asyncio.gather(
         backend.to.otlp.export(
@@ -148,23 +149,20 @@ async def _log_feedback(
     backend: Backend, project_id: str, experiment_id: str, sent: Sequence[Event]
 ) -> list[str]:
     """On a case it is that row's review. On any other span it goes to the trace."""
-    given, missing = list(map(_feedback, sent)), set[str]()
+    given = [(event, _feedback(event)) for event in sent]
+    rows = await _stored_rows(backend, experiment_id, [f.id for _, f in given])
 
     async def add(some: Sequence[experiments.Feedback], key: str = "") -> None:
         request = experiments.AddFeedbackRequest(experiment_id=experiment_id, feedback=some)
-        missing.update((await backend(backend.to.experiments.AddFeedback, request, key)).missing)
+        await backend(backend.to.experiments.AddFeedback, request, key)
 
-    problems = []
-    if experiment_id:
-        problems += await write_all(add, [each for each in given if not each.comment])
-        # Comments add up, so each has a key of its own against the SDK's repeats.
-        for event, each in zip(sent, given, strict=True):
-            if each.comment:
-                key = derived_trace(experiment_id, event["id"], each.id, each.comment)[0]
-                problems += await write_all(partial(add, key=key), [each])
-    others = [
-        (e, f) for e, f in zip(sent, given, strict=True) if f.id in missing or not experiment_id
-    ]
+    problems = await write_all(add, [f for _, f in given if f.id in rows and not f.comment])
+    for event, feedback in given:
+        if feedback.id in rows and feedback.comment:
+            # Comments add up, so each has a key of its own against the SDK's repeats.
+            key = derived_trace(experiment_id, event["id"], feedback.id, feedback.comment)[0]
+            problems += await write_all(partial(add, key=key), [feedback])
+    others = [(event, feedback) for event, feedback in given if feedback.id not in rows]
     stored, on_traces = (
         await _stored_spans(backend, project_id, experiment_id, [f.id for _, f in others]),
         list[TraceScore](),
