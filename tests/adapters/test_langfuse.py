@@ -133,7 +133,7 @@ def test_prompts_keep_their_versions_and_labels_and_can_be_run(api, script, mode
     said = script(
         START
         + """
-    langfuse.create_prompt(name="a/b", prompt="Old {{input}}", labels=["production"], config={"t": 0})
+    langfuse.create_prompt(name="a/b", prompt="Old {{input}}", labels=["production"], config={"t": 0}, tags=["x"])
     langfuse.create_prompt(name="a/b", prompt="New {{input}}")
     old = langfuse.get_prompt("a/b", cache_ttl_seconds=0)
     langfuse.update_prompt(name="a/b", version=2, new_labels=["production"])
@@ -142,10 +142,10 @@ def test_prompts_keep_their_versions_and_labels_and_can_be_run(api, script, mode
     langfuse.create_prompt(name="chat", type="chat", prompt=[system])
     langfuse.create_prompt(name="chat", type="chat", prompt=[system, {"type": "placeholder", "name": "past"}])
     chat = langfuse.get_prompt("chat", label="latest", type="chat").compile(input="x", past=[{"role": "user", "content": "y"}])
-    print(json.dumps([old.compile(input="x"), old.config, new.labels, [each["content"] for each in chat]]))
+    print(json.dumps([old.compile(input="x"), old.config, new.labels, new.tags, [each["content"] for each in chat]]))
     """
     )
-    assert said == ["Old x", {"t": 0}, ["production", "latest"], ["x", "y"]]
+    assert said == ["Old x", {"t": 0}, ["production", "latest"], ["x"], ["x", "y"]]
     dataset = api.dataset(numbered_items(1))
     api.run(dataset, model, prompt={"name": "chat", "version": 1})
     assert model.requests[0]["messages"] == [{"role": "system", "content": "q0"}]

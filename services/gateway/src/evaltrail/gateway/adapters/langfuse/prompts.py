@@ -1,5 +1,6 @@
 """Prompts."""
 
+import contextlib
 from typing import Any
 
 import msgspec
@@ -59,6 +60,9 @@ def _messages(entries: msgspec.Raw) -> str:
 
 async def save_prompt(backend: Backend) -> Any:
     new = await backend.body(_NewPrompt)
+    if new.tags is None:  # In Langfuse, tags belong to the name and not to a version.
+        with contextlib.suppress(NotFound):
+            new.tags = list((await _find(backend, new.name, _LATEST)).tags)
     is_text = text_of(new.prompt).startswith('"')
     request = api.CreatePromptRequest(
         name=new.name,
