@@ -214,3 +214,13 @@ def test_a_row_counts_the_tokens_of_its_task_and_not_its_judge(api, script):
     """)
     (row,) = api.rows(api.get("experiments")["experiments"][0]["id"])
     assert (row["metrics"]["prompt_tokens"], row["metrics"]["completion_tokens"]) == (6, 8)
+
+
+def test_the_default_base_is_not_another_systems_experiment(api):
+    bases, rows = [], [{"input": "q", "scores": {"s": 1}}]
+    for name in ("first", "second"):
+        api.experiment([{"input": "q", "scores": {"s": 0}}], name=f"before {name}", externalId=name)
+        url = f"{api.url}/braintrust/v1/experiment/{api.experiment(rows, name=name)}/summarize"
+        summary = api.http.get(url).json()
+        bases.append((summary["comparison_experiment_name"], summary["scores"]["s"]["diff"]))
+    assert bases == [(None, None), ("first", 0)]

@@ -9,6 +9,7 @@ from evaltrail.api.v1 import dataset_pb2 as datasets
 from evaltrail.api.v1 import experiment_pb2 as experiments
 from evaltrail.core.errors import Invalid, NotFound
 from evaltrail.core.rpc.statuses import Refused
+from evaltrail.core.times import moment
 from evaltrail.gateway.adapters.backend import NULL, Backend, raw, text_of
 from evaltrail.gateway.adapters.braintrust.events import event_of_item
 
@@ -196,35 +197,44 @@ async def fetch_rows(backend: Backend, id_: str) -> Any:
     return {"events": found, "cursor": page.next_cursor or None}
 
 
-async def _summary(
-    backend: Backend, id_: str, base_id: str = ""
-) -> tuple[experiments.Summary, str | None]:
-    """With its base's name."""
-    service = backend.to.experiments
+async def _summary(backend: Backend, id_: str, base_id: str = "") -> experiments.Summary:
     request = experiments.GetSummaryRequest(experiment_id=id_, compare_to=base_id)
-    summary = (await backend(service.GetSummary, request)).summary
+    return (await backend(backend.to.experiments.GetSummary, request)).summary
+
+
+async def _base(backend: Backend, summary: experiments.Summary) -> experiments.Experiment | None:
+    """Our default, unless it only happens to be the newest and came from another system."""
     if not summary.base_experiment_id:
-        return summary, None
-    base = await backend(
-        service.GetExperiment,
-        experiments.GetExperimentRequest(experiment_id=summary.base_experiment_id),
-    )
-    return summary, base.experiment.name
+        return None
+    base = await read_experiment(backend, summary.base_experiment_id)
+    if not base.external_id:
+        return base
+    own = await read_experiment(backend, summary.experiment_id)
+    if own.base_experiment_id == base.id:
+        return base
+    query = experiments.ListExperimentsRequest(project_id=own.project_id, limit=_PAGE_DEFAULT)
+    listed = (await backend(backend.to.experiments.ListExperiments, query)).experiments
+    earlier = (each for each in listed if moment(each.created_at) < moment(own.created_at))
+    return next((each for each in earlier if not each.external_id), None)
 
 
 async def summarise_experiment(backend: Backend, id_: str) -> Any:
-    summary, base_name = await _summary(backend, id_, backend.query("comparison_experiment_id"))
+    asked = backend.query("comparison_experiment_id")
+    summary = await _summary(backend, id_, asked)
+    base = await (read_experiment(backend, asked) if asked else _base(backend, summary))
+    if base and base.id != summary.base_experiment_id:
+        summary = await _summary(backend, id_, base.id)
 
     def moves(measure: experiments.Measure) -> dict[str, Any]:
         return {
             "name": measure.name,
-            "improvements": measure.improvements,
-            "regressions": measure.regressions,
-            "diff": measure.diff if measure.HasField("diff") else None,
+            "improvements": measure.improvements if base else 0,
+            "regressions": measure.regressions if base else 0,
+            "diff": measure.diff if base and measure.HasField("diff") else None,
         }
 
     return {
-        "comparison_experiment_name": base_name,
+        "comparison_experiment_name": base.name if base else None,
         "scores": {s.name: {**moves(s), "score": s.average} for s in summary.scores if s.count},
         "metrics": {
             m.name: {**moves(m), "metric": m.average, "unit": _UNITS.get(m.name, "")}
@@ -235,7 +245,7 @@ async def summarise_experiment(backend: Backend, id_: str) -> Any:
 
 
 async def find_base(backend: Backend) -> Any:
-    summary, name = await _summary(backend, (await backend.body(_Id)).id)
-    if name is None:
+    base = await _base(backend, await _summary(backend, (await backend.body(_Id)).id))
+    if base is None:
         raise Invalid("there is no earlier experiment to be its base")
-    return {"base_exp_id": summary.base_experiment_id, "base_exp_name": name}
+    return {"base_exp_id": base.id, "base_exp_name": base.name}
