@@ -224,3 +224,19 @@ def test_the_default_base_is_not_another_systems_experiment(api):
         summary = api.http.get(url).json()
         bases.append((summary["comparison_experiment_name"], summary["scores"]["s"]["diff"]))
     assert bases == [(None, None), ("first", 0)]
+
+
+def test_the_links_that_the_sdk_prints_lead_to_our_pages(api, script):
+    pages = script("""
+    import braintrust
+    experiment, dataset = braintrust.init("my p", "a/b 50%"), braintrust.init_dataset("my p", "c d")
+    logger = braintrust.init_logger("my p")
+    print(json.dumps({
+        experiment.summarize().experiment_url: f"/experiments/{experiment.id}",
+        experiment.start_span().permalink(): f"/experiments/{experiment.id}",
+        dataset.summarize().dataset_url: f"/datasets/{dataset.id}",
+        dataset.summarize().project_url: f"/datasets?project={logger.id}",
+        logger.start_span().permalink(): f"/traces?project={logger.id}",
+    }))
+    """)
+    assert {link: api.http.get(link).headers.get("location") for link in pages} == pages

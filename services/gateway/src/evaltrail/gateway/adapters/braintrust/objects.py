@@ -57,7 +57,7 @@ async def log_in(backend: Backend) -> Any:
     return {"org_info": [{"id": "evaltrail", "name": "Evaltrail", "api_url": f"{url}/braintrust"}]}
 
 
-async def _project_id(backend: Backend, name: str) -> str:
+async def project_id_of(backend: Backend, name: str) -> str:
     """The one of that name if the key may see it, else the key's."""
     with contextlib.suppress(NotFound):
         return await backend.call.project_named(name)
@@ -66,7 +66,7 @@ async def _project_id(backend: Backend, name: str) -> str:
 
 async def open_project(backend: Backend) -> Any:
     name = (await backend.body(_New)).name or ""
-    return {"id": await _project_id(backend, name), "name": name}
+    return {"id": await project_id_of(backend, name), "name": name}
 
 
 async def get_project(backend: Backend, id_: str) -> Any:
@@ -157,7 +157,7 @@ async def open_experiment(backend: Backend) -> Any:
 
 
 async def find_experiments(backend: Backend) -> Any:
-    project_id = backend.query("project_id") or await _project_id(
+    project_id = backend.query("project_id") or await project_id_of(
         backend, backend.query("project_name")
     )
     query = experiments.ListExperimentsRequest(

@@ -2,11 +2,15 @@
 
 from typing import Any
 
-from starlette.routing import Router
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route, Router
 
+from evaltrail.core.rpc.calls import Call
 from evaltrail.core.rpc.keyring import Keyring
 from evaltrail.gateway.adapters.backend import Backend, Handler, Services, adapter
-from evaltrail.gateway.adapters.braintrust import logging, objects
+from evaltrail.gateway.adapters.braintrust import links, logging, objects
+from evaltrail.gateway.rest.admission import admitted
 
 
 async def get_version(_backend: Backend) -> Any:
@@ -33,5 +37,13 @@ _ROUTES: dict[str, Handler] = {
 }
 
 
-def router(keyring: Keyring, services: Services) -> Router:
-    return adapter("Braintrust", keyring, services, _ROUTES.items())
+def router(keyring: Keyring, services: Services, **for_browsers: Any) -> Router:
+    """Links are opened in a browser, so they are `admitted` with the pages' arguments."""
+
+    async def follow(request: Request, call: Call) -> Response:
+        return await links.follow(Backend(services, request, call))
+
+    routes = adapter("Braintrust", keyring, services, _ROUTES.items()).routes
+    return Router(
+        [Route("/app/{org}/{path:path}", admitted(keyring, follow, **for_browsers)), *routes]
+    )
