@@ -2,6 +2,7 @@
 
 import httpx
 
+from harness.stack import eventually
 from tests.support import numbered_items, refused, sql
 from tests.trace.support import pairs, span
 
@@ -245,6 +246,8 @@ def test_a_row_counts_the_tokens_of_its_task_and_not_its_judge(api, script):
     print("null")
     """
     )
-    rows = [row for each in api.get("experiments")["experiments"] for row in api.rows(each["id"])]
-    used = [(row["metrics"]["prompt_tokens"], row["metrics"]["completion_tokens"]) for row in rows]
-    assert used == [(6, 8)] * 2
+    alone, judged = api.get("experiments")["experiments"]
+    for id_ in (alone["id"], judged["id"]):
+        eventually(lambda id_=id_: api.rows(id_)[0]["metrics"].get("prompt_tokens"))
+        metrics = api.rows(id_)[0]["metrics"]
+        assert (metrics["prompt_tokens"], metrics["completion_tokens"]) == (6, 8)

@@ -13,7 +13,8 @@ from evaltrail.gateway.adapters.scores import update_rows
 
 _METRICS = {"prompt_tokens": "input_tokens", "completion_tokens": "output_tokens"}
 _MODEL_CALL_NANOSECONDS_MIN = 50_000_000
-_READS_AT_ONCE = 16
+# Few, so that the spans that are still coming are not held up.
+_READS_AT_ONCE = 2
 
 
 def may_use_any(span: otlp.Span) -> bool:

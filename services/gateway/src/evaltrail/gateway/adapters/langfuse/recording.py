@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 import msgspec
+from starlette.background import BackgroundTask
 from starlette.responses import Response
 
 from evaltrail.api.v1 import experiment_pb2 as api
@@ -100,6 +101,13 @@ async def receive_spans(backend: Backend) -> Response:
     if await backend.call.project_named(named) != project_id:
         raise Invalid("Langfuse's SDK writes to its key's project; use a key of the one you named")
 
+    uncounted = set[str]()
+
+    async def count_tokens() -> None:
+        # One request's at a time, which leaves the services free for the spans that follow.
+        async with backend.to.turn_on("counting tokens", [project_id]):
+            await tokens.join(backend, project_id, uncounted)
+
     async def record(data: bytes) -> list[str]:
         found = spans.read(data)
         problems = await scores.write_scores(backend, project_id, found.failures)
@@ -107,12 +115,15 @@ async def receive_spans(backend: Backend) -> Response:
             problems += await _write(backend, run, rows)
         traces = {row.trace_id for rows in found.rows.values() for row in rows}
         ended = traces | {root.trace_id for root in found.roots}
-        problems += await tokens.join(backend, project_id, ended & found.may_use_tokens)
+        uncounted.update(ended & found.may_use_tokens)
         traces |= {failure.trace_id for failure in found.failures}
         problems += await scores.join(backend, project_id, traces)
         return problems + await _complete_links(backend, project_id, found.roots)
 
-    return await backend.receive_spans({PROJECT_HEADER: project_id}, record)
+    response = await backend.receive_spans({PROJECT_HEADER: project_id}, record)
+    if uncounted:  # After the answer, since the SDK drops spans while it waits for one.
+        response.background = BackgroundTask(count_tokens)
+    return response
 
 
 async def link_item(backend: Backend) -> Any:
