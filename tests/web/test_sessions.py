@@ -75,3 +75,10 @@ def test_another_projects_pages_are_not_found(member, new_api):
     dataset = other.dataset(name="theirs")
     assert member.get(f"/datasets/{dataset}").status_code == 404
     assert "theirs" not in member.get(f"/datasets?project={other.project}").text
+
+
+def test_a_link_that_braintrust_prints_opens_with_a_session(member, api):
+    experiment = api.experiment(name="e")
+    project = api.get("projects")["projects"][0]["name"]
+    reply = member.get(f"/braintrust/app/evaltrail/p/{project}/experiments/e")
+    assert reply.headers["location"].endswith(f"/experiments/{experiment}")

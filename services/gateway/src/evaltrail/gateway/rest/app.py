@@ -26,7 +26,7 @@ from evaltrail.gateway.rest.endpoint import Endpoint
 from evaltrail.gateway.rest.openapi import openapi_document
 from evaltrail.gateway.rest.responses import error_response, json_response, response_for
 from evaltrail.gateway.rest.routes import declared_routes
-from evaltrail.gateway.web.app import Web
+from evaltrail.gateway.web.app import Web, error_page
 from evaltrail.gateway.web.rendering import render
 from evaltrail.gateway.web.sessions import Sessions
 
@@ -78,7 +78,10 @@ def create_app(keyring: Keyring, peers: Peers, sessions: Sessions, public_url: s
             "/v1/traces", admitted(keyring, otlp.receive, on_error=error_reply), methods=["POST"]
         ),
         Mount("/langfuse", langfuse.router(keyring, services)),
-        Mount("/braintrust", braintrust.router(keyring, services)),
+        Mount(
+            "/braintrust",
+            braintrust.router(keyring, services, key_in=sessions.key_in, on_error=error_page),
+        ),
         Mount(BASE, api),
         Mount(OODLE_BASE, api),
         Route("/healthz", alive),
