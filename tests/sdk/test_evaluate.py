@@ -30,7 +30,7 @@ def test_two_evaluations_are_recorded_and_their_comparison_is_printed(api, capsy
     printed = capsys.readouterr().out
     assert "exact improved by 100.0 points" in printed
     assert second.url in printed
-    assert api.http.get(second.url).json() == second.summary
+    assert "exact improved by 100.0 points" in api.http.get(second.url).text
     assert api.get(f"experiments/{first.experiment_id}")["parameters"] == {"model": "m"}
 
 
