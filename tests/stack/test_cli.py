@@ -168,6 +168,8 @@ def test_the_demo_runs_again_and_uses_a_real_model_only_when_asked(tmp_path, mod
     first = evaltrail(*demo, OPENAI_API_KEY="sk-unasked", OPENAI_BASE_URL=model.url)
     assert "not a language model" in first.stdout
     assert "exact_match improved" in first.stdout
+    assert "&next=/compare" in first.stdout
+    assert "Unclosed" not in first.stderr
     assert model.requests == []
 
     model.answer = lambda _text: "billing"

@@ -48,13 +48,13 @@ class Tour:
             async with AsyncClient(stack.url, stack.admin_key, project="default") as client:
                 base, new = await self._run_both(client, await self._import(client))
                 summary = await client.summary(new["id"])
+                link = await client.sign_in_link(client.link_to(summary).removeprefix(stack.url))
         except EvaltrailError as error:
             raise Failure(error) from None
         click.echo()
         print_summary(summary, new["name"], base["name"])
         click.echo(f"\nSee it again:  evaltrail compare {base['name']} {new['name']}")
-        page = client.link_to(summary).removeprefix(client.rest.url)
-        click.echo(f"In a browser:  {await client.sign_in_link(page)}")
+        click.echo(f"In a browser:  {link}")
         click.echo("Who did what:  evaltrail audit\n")
 
     async def _import(self, client: AsyncClient) -> str:
