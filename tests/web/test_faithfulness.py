@@ -96,3 +96,13 @@ def test_the_imports_menus_and_preview_are_what_will_be_stored(page, api):
     page.locator("[data-column=q]").select_option("input")
     expect(rows_of(page, "Preview")).to_contain_text("12345678901234567891")
     expect(page.locator("[data-column=expected_output]")).to_have_value("expectedOutput")
+
+
+def test_a_row_is_shown_as_failed_only_if_it_is_counted_so(page, api):
+    errors = (False, "", {}, "boom")
+    experiment = api.experiment(
+        {"input": n, "output": "a", "error": e} for n, e in enumerate(errors)
+    )
+    page.goto(f"/experiments/{experiment}")
+    expect(rows_of(page, "Results").locator(".bad")).to_have_text(["Error: {}", "Error: boom"])
+    assert api.summary(experiment)["errorCount"] == 2

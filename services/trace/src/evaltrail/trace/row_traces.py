@@ -5,6 +5,7 @@ from google.protobuf.timestamp_pb2 import Timestamp
 from evaltrail.api.v1 import trace_pb2 as api
 from evaltrail.api.v1.experiment_pb2 import SOURCE_RUN, FoundRow
 from evaltrail.core import jsontext
+from evaltrail.core.failures import has_failed
 from evaltrail.core.ids import derived_trace, trace_id_of
 
 _SECONDS_MAX = 1 << 37
@@ -35,7 +36,7 @@ def _own_span(found: FoundRow) -> api.Span:
         end_time=time("end", start),
         input=row.input,
         output=row.output,
-        error=jsontext.plain(row.error) if row.error not in ("", "null", "false", '""') else None,
+        error=jsontext.plain(row.error) if has_failed(row) else None,
         input_tokens=tokens("prompt_tokens"),
         output_tokens=tokens("completion_tokens"),
         attributes="{}",

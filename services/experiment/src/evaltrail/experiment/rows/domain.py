@@ -6,6 +6,7 @@ from typing import Final
 from evaltrail.api.v1.experiment_pb2 import Row
 from evaltrail.core import jsontext
 from evaltrail.core.errors import Invalid, Refusal
+from evaltrail.core.failures import has_failed
 from evaltrail.core.ids import IdSeries
 from evaltrail.core.limits import check_count, check_name, check_names, check_size
 
@@ -100,12 +101,6 @@ def prepare_writes(rows: Sequence[Row]) -> tuple[list[str], list[bytes]]:
         ids.append(given_id or row.id)
         records.append(record)
     return ids, records
-
-
-def has_failed(row: Row) -> bool:
-    """Many clients send false or "" for no error. But an exception's text can be empty too."""
-    error = row.error.strip()
-    return error not in ("", "null", "false") and not (error == '""' and row.output)
 
 
 def merge(row: Row, given: Row) -> None:

@@ -8,11 +8,12 @@ from asyncpg import Record
 
 from evaltrail.api.v1.experiment_pb2 import Feedback, Row
 from evaltrail.core import jsontext
+from evaltrail.core.failures import has_failed
 from evaltrail.core.store.projection import Change
 from evaltrail.core.store.sql import Db, insert
 from evaltrail.core.times import timestamp
 from evaltrail.events.v1.experiment_pb2 import Review
-from evaltrail.experiment.rows.domain import has_failed, merge
+from evaltrail.experiment.rows.domain import merge
 from evaltrail.experiment.rows.feedback import apply_review, as_row, lay_over, undo_review
 from evaltrail.experiment.sql import SQL
 

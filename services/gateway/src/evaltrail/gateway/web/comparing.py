@@ -8,6 +8,7 @@ from evaltrail.api.v1 import experiment_pb2 as api
 from evaltrail.api.v1.run_pb2 import Run
 from evaltrail.core import jsontext
 from evaltrail.core.errors import Invalid
+from evaltrail.core.failures import has_failed
 from evaltrail.gateway.web.experiments import run_of
 from evaltrail.gateway.web.page import Context, Loader, Page
 from evaltrail.gateway.web.rendering import as_json
@@ -54,7 +55,7 @@ def _differences(set_ups: Sequence[dict[str, str]]) -> dict[str, list[str]]:
 
 def _merit(lower_is_better: set[str], row: api.Row) -> tuple[bool, float]:
     scores = (1 - value if name in lower_is_better else value for name, value in row.scores.items())
-    return not jsontext.is_given(row.error), sum(scores)
+    return not has_failed(row), sum(scores)
 
 
 async def compare(page: Page) -> Context:

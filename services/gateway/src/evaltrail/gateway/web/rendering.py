@@ -11,6 +11,7 @@ from google.protobuf.timestamp_pb2 import Timestamp
 from starlette.responses import HTMLResponse
 
 from evaltrail.core import jsontext
+from evaltrail.core.failures import has_failed
 from evaltrail.core.times import moment
 from evaltrail.gateway.rest.codec import codec_for
 from evaltrail.gateway.rest.responses import SAFE_HEADERS
@@ -69,6 +70,7 @@ def _templates() -> jinja2.Environment:
         "duration": _duration,
         "iso": _iso,
         "encoded": jsontext.encode,
+        "has_failed": has_failed,
         "plain": jsontext.plain,
         "members": jsontext.members,
         "written": jsontext.written,

@@ -9,6 +9,7 @@ from evaltrail.api.v1 import experiment_pb2 as api
 from evaltrail.api.v1.trace_pb2 import GetTraceRequest, ListTraceScoresRequest, Span
 from evaltrail.core import jsontext
 from evaltrail.core.errors import Invalid, NotFound
+from evaltrail.core.failures import has_failed
 from evaltrail.core.paging import PAGE_SIZE_MAX
 from evaltrail.core.times import moment, parse_time
 from evaltrail.gateway.adapters.backend import Backend, raw
@@ -126,7 +127,7 @@ async def list_experiment_items(backend: Backend) -> Any:
             "traceId": row.trace_id,
             "startTime": _time(row, "start", experiment),
             "endTime": _time(row, "end", experiment),
-            "level": "ERROR" if jsontext.is_given(row.error) else "DEFAULT",
+            "level": "ERROR" if has_failed(row) else "DEFAULT",
             "environment": _ENVIRONMENT,
             "experimentId": _id(experiment),
             "experimentName": _name(experiment),
