@@ -38,6 +38,7 @@ class Envelope(_message.Message):
     DETAILS_FIELD_NUMBER: _builtins.int
     RECORDS_FIELD_NUMBER: _builtins.int
     RECEIPT_FIELD_NUMBER: _builtins.int
+    ERASURE_FIELD_NUMBER: _builtins.int
     entity_kind: _builtins.str
     entity_id: _builtins.str
     revision: _builtins.int
@@ -64,6 +65,8 @@ class Envelope(_message.Message):
 
     @_builtins.property
     def receipt(self) -> Global___Receipt: ...
+    @_builtins.property
+    def erasure(self) -> Global___Erasure: ...
     def __init__(
         self,
         *,
@@ -76,14 +79,75 @@ class Envelope(_message.Message):
         details: _abc.Iterable[Global___ChunkRef] | None = ...,
         records: _abc.Iterable[Global___ChunkRef] | None = ...,
         receipt: Global___Receipt | None = ...,
+        erasure: Global___Erasure | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["receipt", b"receipt", "time", b"time"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["erasure", b"erasure", "receipt", b"receipt", "time", b"time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["details", b"details", "entity_id", b"entity_id", "entity_kind", b"entity_kind", "entries", b"entries", "previous_digest", b"previous_digest", "receipt", b"receipt", "records", b"records", "revision", b"revision", "time", b"time"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["details", b"details", "entity_id", b"entity_id", "entity_kind", b"entity_kind", "entries", b"entries", "erasure", b"erasure", "previous_digest", b"previous_digest", "receipt", b"receipt", "records", b"records", "revision", b"revision", "time", b"time"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Envelope: _TypeAlias = Envelope  # noqa: Y015
+
+@_typing.final
+class Erasure(_message.Message):
+    """What an envelope takes out of its entity's earlier content. Content that is missing without
+    such a record is damage.
+    """
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    EVERYTHING_FIELD_NUMBER: _builtins.int
+    REPLACEMENTS_FIELD_NUMBER: _builtins.int
+    CONTENT_HEAD_FIELD_NUMBER: _builtins.int
+    everything: _builtins.bool
+    """Every chunk that an earlier envelope names is gone."""
+    content_head: _builtins.int
+    """The content stream's last sequence when this was decided. The entity's messages up to it that
+    no envelope still names are deleted, which includes those of commands that failed.
+    """
+    @_builtins.property
+    def replacements(self) -> _containers.RepeatedCompositeFieldContainer[Global___Replacement]: ...
+    def __init__(
+        self,
+        *,
+        everything: _builtins.bool = ...,
+        replacements: _abc.Iterable[Global___Replacement] | None = ...,
+        content_head: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["content_head", b"content_head", "everything", b"everything", "replacements", b"replacements"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Erasure: _TypeAlias = Erasure  # noqa: Y015
+
+@_typing.final
+class Replacement(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    DIGEST_FIELD_NUMBER: _builtins.int
+    BY_FIELD_NUMBER: _builtins.int
+    digest: _builtins.bytes
+    """Of a chunk that an earlier envelope or replacement names."""
+    @_builtins.property
+    def by(self) -> Global___ChunkRef:
+        """The same chunk without what was erased."""
+
+    def __init__(
+        self,
+        *,
+        digest: _builtins.bytes = ...,
+        by: Global___ChunkRef | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["by", b"by"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["by", b"by", "digest", b"digest"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Replacement: _TypeAlias = Replacement  # noqa: Y015
 
 @_typing.final
 class Entry(_message.Message):
