@@ -114,3 +114,39 @@ class KeyRevoked(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___KeyRevoked: _TypeAlias = KeyRevoked  # noqa: Y015
+
+@_typing.final
+class SecretsKeyAdopted(_message.Message):
+    """From here on, every process seals secrets and calls the others with this secrets key."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    FINGERPRINT_FIELD_NUMBER: _builtins.int
+    SEALED_RECEIPT_SECRET_FIELD_NUMBER: _builtins.int
+    REPLACES_FIELD_NUMBER: _builtins.int
+    WAS_LOST_FIELD_NUMBER: _builtins.int
+    fingerprint: _builtins.str
+    """Tells the key from any other, and cannot be turned back into it."""
+    sealed_receipt_secret: _builtins.bytes
+    """What the services' own idempotency keys are mixed with, sealed. It passes from key to key, so
+    that a call repeated across a rotation is still known as a repeat.
+    """
+    replaces: _builtins.str
+    """The fingerprint of the key before. Empty for the first."""
+    was_lost: _builtins.bool
+    """The key before was given up for lost, and with it all that it sealed."""
+    def __init__(
+        self,
+        *,
+        fingerprint: _builtins.str = ...,
+        sealed_receipt_secret: _builtins.bytes = ...,
+        replaces: _builtins.str = ...,
+        was_lost: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["fingerprint", b"fingerprint", "replaces", b"replaces", "sealed_receipt_secret", b"sealed_receipt_secret", "was_lost", b"was_lost"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SecretsKeyAdopted: _TypeAlias = SecretsKeyAdopted  # noqa: Y015

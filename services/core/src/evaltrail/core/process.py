@@ -78,6 +78,7 @@ class Process:
             self.closing.push_async_callback(self.peers.close)
             await self.keyring.journal.create(self.settings.nats_replicas)
             self.keep_current(self.keyring.following)
+            await self.keyring.following.first_success()  # It checks the secrets key.
             await assemble(self)
             # Bulk work makes many short-lived objects, and no cycles worth looking for so often.
             gc.freeze()

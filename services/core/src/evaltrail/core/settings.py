@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 import msgspec
 
 from evaltrail.core.errors import Fatal
-from evaltrail.core.sealing import derive
+from evaltrail.core.sealing import service_key_of
 
 DEFAULT_HTTP_PORT = 8700
 
@@ -16,6 +16,10 @@ Port = Annotated[int, msgspec.Meta(ge=0, le=65535)]
 
 class Settings(msgspec.Struct, frozen=True, rename=lambda name: f"EVALTRAIL_{name.upper()}"):
     secrets_key: str
+    # During a rotation, the key that is being replaced.
+    previous_secrets_key: str = ""
+    # The fingerprint of a key to give up, with all that it sealed.
+    lost_secrets_key: str = ""
     nats_url: str = "nats://127.0.0.1:4222"
     nats_replicas: Annotated[int, msgspec.Meta(ge=1, le=5)] = 1
     database_url: str = ""
@@ -38,8 +42,7 @@ class Settings(msgspec.Struct, frozen=True, rename=lambda name: f"EVALTRAIL_{nam
 
     @property
     def service_key(self) -> str:
-        """The key with which Evaltrail's own processes call each other."""
-        return derive(self.secrets_key, "service key").hex()
+        return service_key_of(self.secrets_key)
 
     def address_of(self, host: str) -> str:
         return str(getattr(self, f"{host}_address"))

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Self
 
 from evaltrail.api.v1.common_pb2 import Actor
-from evaltrail.api.v1.options_pb2 import Role
+from evaltrail.api.v1.options_pb2 import ROLE_SERVICE, Role
 from evaltrail.core.errors import Forbidden, Invalid, NotFound
 from evaltrail.core.ids import new_id
 from evaltrail.core.rpc.declarations import spelled
@@ -56,7 +56,9 @@ class Call:
     @property
     def metadata(self) -> tuple[tuple[str, str], ...]:
         """For calling another service on this caller's behalf."""
-        return (API_KEY, self.api_key), (REQUEST_ID, self.request_id)
+        is_own = self.caller.role == ROLE_SERVICE  # The services' key changes with a rotation.
+        api_key = self.keyring.secrets.service_key if is_own else self.api_key
+        return (API_KEY, api_key), (REQUEST_ID, self.request_id)
 
     def without_idempotency(self) -> Self:
         """For a harmless step before the command that the key stands for."""

@@ -1,6 +1,7 @@
 """Projects and keys. Every service folds the gateway's journal of them in memory."""
 
 import contextlib
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from hashlib import sha256
@@ -16,6 +17,7 @@ from evaltrail.core.errors import Unauthenticated, Unavailable
 from evaltrail.core.log.journal import Journal, unpack
 from evaltrail.core.log.streams import Entity
 from evaltrail.core.poller import Poller
+from evaltrail.core.secrets_keys import SecretsKeys
 from evaltrail.core.settings import Settings
 from evaltrail.events.v1 import access_pb2 as events
 from evaltrail.events.v1.envelope_pb2 import Envelope
@@ -54,6 +56,16 @@ def key_digest(secret: str) -> bytes:
     return sha256(secret.encode()).digest()
 
 
+def require_secrets_key(settings: Settings, envelopes: Iterable[Envelope]) -> None:
+    """Raises `Fatal` unless services with these settings could start on this journal of ACCESS."""
+    secrets = SecretsKeys(settings)
+    for envelope in envelopes:
+        for entry in envelope.entries:
+            if isinstance(event := unpack(entry.event), events.SecretsKeyAdopted):
+                secrets.follow(event)
+    secrets.require_right()
+
+
 class Keyring:
     def __init__(self, client: Client, settings: Settings) -> None:
         self.journal = Journal(client, ACCESS_SERVICE)
@@ -63,14 +75,15 @@ class Keyring:
         # Revoked keys stay here, so that a secret is never taken into use again.
         self.key_ids: dict[bytes, str] = {}
         self._callers: dict[str, Caller] = {}
-        self._service_digest = key_digest(settings.service_key)
+        self.secrets = SecretsKeys(settings)
+        self._service_digests = set(map(key_digest, self.secrets.service_keys))
         self._sequence = 0
 
     async def authenticate(self, secret: str) -> Caller:
         if not secret:
             raise Unauthenticated('send an API key, as "X-API-KEY" or "Authorization: Bearer"')
         digest = key_digest(secret)
-        if digest == self._service_digest:
+        if digest in self._service_digests:
             return SERVICE
         if digest not in self.key_ids or self.following.age_seconds > STALE_SECONDS_MAX:
             await self.following.refresh()
@@ -92,6 +105,7 @@ class Keyring:
             for entry in envelope.entries:
                 self._evolve(unpack(entry.event), envelope.time)
             self._sequence = stored.sequence
+        self.secrets.require_right()
 
     def _evolve(self, event: Message, time: Timestamp) -> None:
         match event:
@@ -105,5 +119,7 @@ class Keyring:
                 )
                 self.key_ids[event.digest] = id_
                 self._callers[id_] = Caller(id_, name, role, project_id)
+            case events.SecretsKeyAdopted():
+                self.secrets.follow(event)
             case events.KeyRevoked(key_id=id_):
                 del self.keys[id_], self._callers[id_]

@@ -125,7 +125,8 @@ class Server:
             key_id = caller.id
             calls.require_role(caller, method.rpc.role)
             key = calls.idempotency_key_in(headers)
-            idempotency = Idempotency(api_key, method.path, key) if key else None
+            owner = self._keyring.secrets.receipt_secret if caller.role == ROLE_SERVICE else api_key
+            idempotency = Idempotency(owner, method.path, key) if key else None
             yield Call(caller, api_key, request_id, self._keyring, idempotency, headers)
             code = grpc.StatusCode.OK
         except Exception as error:

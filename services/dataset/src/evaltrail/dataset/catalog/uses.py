@@ -20,13 +20,13 @@ class Uses:
     def __init__(self, peers: Peers, own_call: Call) -> None:
         self._experiments = ExperimentServiceStub(peers["experiment"])
         self._scheduler = SchedulerServiceStub(peers["scheduler"])
-        self._metadata = own_call.metadata
+        self._own_call = own_call
 
     async def fill_in(self, datasets: Sequence[Dataset]) -> None:
         request = CountExperimentsRequest(dataset_ids=[dataset.id for dataset in datasets])
         try:
             counted = await self._experiments.CountExperiments(
-                request, metadata=self._metadata, timeout=_CALL_SECONDS_MAX
+                request, metadata=self._own_call.metadata, timeout=_CALL_SECONDS_MAX
             )
         except grpc.aio.AioRpcError as error:
             log.warning("could not count experiments", code=error.code().name)
@@ -42,7 +42,7 @@ class Uses:
         request = EndSchedulesRequest(dataset_id=dataset_id)
         try:
             await self._scheduler.EndSchedules(
-                request, metadata=self._metadata, timeout=_CALL_SECONDS_MAX
+                request, metadata=self._own_call.metadata, timeout=_CALL_SECONDS_MAX
             )
         except grpc.aio.AioRpcError as error:
             log.warning("could not end schedules", code=error.code().name)

@@ -24,6 +24,9 @@ def describe(event: Message) -> str:
             return f'Created {spelled(Role, role)} key "{name}"'
         case events.KeyRevoked(name=name):
             return f'Revoked key "{name}"'
+        case events.SecretsKeyAdopted(fingerprint=fingerprint, replaces=replaces):
+            before = f", in place of {'the lost ' * event.was_lost}{replaces}" if replaces else ""
+            return f"Took the secrets key {fingerprint} into use{before}"
     raise unknown_event(event)
 
 

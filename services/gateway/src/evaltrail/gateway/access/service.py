@@ -94,7 +94,16 @@ class AccessService:
             return created, _key_target(created.key_id, ALL_PROJECTS), Empty()
 
         await self._execute(call, make_project)
+        await self.adopt_secrets_key(call, rotating=False)
         await self._execute(call, make_key)
+
+    async def adopt_secrets_key(self, call: Call, *, rotating: bool) -> None:
+        def adopt(_turn: Turn) -> Decision[Empty]:
+            adopted = self._keyring.secrets.adoption(rotating=rotating)
+            id_ = adopted.fingerprint if adopted else ""
+            return adopted, Target(type="secrets", id=id_, project_id=ALL_PROJECTS), Empty()
+
+        await self._execute(call, adopt)
 
     def _require_free(self, name: str) -> None:
         if any(project.name == name for project in self._keyring.projects.values()):
