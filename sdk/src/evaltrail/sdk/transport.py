@@ -4,7 +4,7 @@ import io
 import tempfile
 import uuid
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 from http import HTTPStatus
 from pathlib import Path
 from typing import Any
@@ -19,6 +19,7 @@ _CONNECT_SECONDS_MAX = 10
 _READ_SECONDS_MAX = 600
 _PAGE_SIZE = 10_000
 _PASSING_STATUSES = (429, 502, 503, 504)
+_BACKOFF = tenacity.wait_random_exponential(0.25, max=4, min=0.1)
 _PLAIN_TYPES: dict[type, Any] = {Mapping: dict, str: str, float: float, int: int, Sequence: list}
 
 
@@ -33,6 +34,14 @@ class EvaltrailError(Exception):
 
 class Unreachable(EvaltrailError):
     """The server stayed away. A write that ends so may or may not have happened."""
+
+    retry_after_seconds = 0
+
+
+def _pause(state: tenacity.RetryCallState) -> float:
+    """What the server asked for, and a random time more, so that clients come back apart."""
+    error = state.outcome and state.outcome.exception()
+    return _BACKOFF(state) + (error.retry_after_seconds if isinstance(error, Unreachable) else 0)
 
 
 def _as_json(value: object) -> object:
@@ -110,12 +119,7 @@ class Transport:
         data = None
         if body is not None:
             data, headers["content-type"] = encode(_given(body)), "application/json"
-        async for attempt in tenacity.AsyncRetrying(
-            retry=tenacity.retry_if_exception_type(Unreachable),
-            stop=tenacity.stop_before_delay(self._retry_seconds),
-            wait=tenacity.wait_random_exponential(0.25, max=4, min=0.1),
-            reraise=True,
-        ):
+        async for attempt in self._attempts():
             with attempt:
                 async with self._open(
                     verb, path, query, headers, form() if form else data
@@ -126,7 +130,10 @@ class Transport:
     async def download(
         self, path: str, query: Mapping[str, object], write: Callable[[bytes], object]
     ) -> None:
-        async with self._open("GET", path, query) as reply:
+        async with AsyncExitStack() as opened:
+            async for attempt in self._attempts():  # Only until the first byte is written.
+                with attempt:
+                    reply = await opened.enter_async_context(self._open("GET", path, query))
             async for data in reply.content.iter_any():
                 write(data)
 
@@ -147,6 +154,14 @@ class Transport:
                 size = opened.tell()
             draft.replace(file)
         return size
+
+    def _attempts(self) -> tenacity.AsyncRetrying:
+        return tenacity.AsyncRetrying(
+            retry=tenacity.retry_if_exception_type(Unreachable),
+            stop=tenacity.stop_before_delay(self._retry_seconds),
+            wait=_pause,
+            reraise=True,
+        )
 
     @asynccontextmanager
     async def _open(
@@ -180,7 +195,11 @@ class Transport:
                 allow_redirects=False,  # The key would go along.
             ) as response:
                 if response.status >= HTTPStatus.MULTIPLE_CHOICES:
-                    raise self._error_in(response.status, await response.read())
+                    refusal = self._error_in(response.status, await response.read())
+                    asked = response.headers.get("retry-after", "")
+                    if isinstance(refusal, Unreachable) and asked.isdecimal():
+                        refusal.retry_after_seconds = int(asked)
+                    raise refusal
                 yield response
         except (aiohttp.InvalidURL, aiohttp.NonHttpUrlClientError):
             raise EvaltrailError(f'"{self.url}" is not an address like http://host:8700') from None

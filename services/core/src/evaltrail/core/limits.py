@@ -9,6 +9,9 @@ FILE_BYTES_MAX = 256 * MEGABYTE
 REQUEST_BYTES_MAX = 64 * MEGABYTE
 RECORD_BYTES_MAX = 8 * MEGABYTE
 REQUEST_RECORDS_MAX = 250_000
+# Each takes some hundred bytes once decoded, however few it took to send.
+REQUEST_OBJECTS_MAX = 2_000_000
+REQUEST_VALUES_MAX = 8_000_000
 NESTING_MAX = 100
 NAME_CHARACTERS_MAX = 256
 NOTE_CHARACTERS_MAX = 65_536
@@ -16,6 +19,10 @@ NOTE_CHARACTERS_MAX = 65_536
 
 def too_large(what: str, bytes_max: int) -> TooLarge:
     return TooLarge(f"{what} is over the limit of {bytes_max // MEGABYTE} MB", limit=bytes_max)
+
+
+def too_many(what: str, count_max: int) -> TooLarge:
+    return TooLarge(f"the request has more {what} than the limit of {count_max:,}")
 
 
 def check_size(what: str, size: int) -> None:

@@ -20,8 +20,9 @@ from evaltrail.api.v1.options_pb2 import ROLE_EDITOR
 from evaltrail.core.errors import Invalid, Unavailable
 from evaltrail.core.rpc.calls import HEADER_VALUE, Call, require_role
 from evaltrail.core.rpc.peers import CALL_SECONDS_MAX, Peers
+from evaltrail.core.rpc.statuses import status_of
 from evaltrail.gateway.rest.bodies import decoded, read_body
-from evaltrail.gateway.rest.responses import SAFE_HEADERS, response_for
+from evaltrail.gateway.rest.responses import SAFE_HEADERS, is_our_fault, response_for
 
 REQUESTS_AT_ONCE = 32
 _METHOD = "/opentelemetry.proto.collector.trace.v1.TraceService/Export"
@@ -69,6 +70,9 @@ def _reply(request: Request, message: Message, status: int, headers: Mapping[str
 
 
 def error_reply(request: Request, status: Status) -> Response:
+    """An exporter sends its spans again after a 503, and drops them after a 500."""
+    if is_our_fault(status):
+        status = status_of(Unavailable(status.message))
     usual = response_for(status)
     headers = {k: v for k, v in usual.headers.items() if not k.startswith("content-")}
     return _reply(

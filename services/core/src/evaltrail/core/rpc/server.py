@@ -8,17 +8,18 @@ from typing import Any
 
 import grpc
 import structlog
-from google.protobuf.message import DecodeError
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
 from evaltrail.api.v1.options_pb2 import ROLE_SERVICE, ROLE_UNSPECIFIED, Role
-from evaltrail.core.errors import Fatal, Invalid
+from evaltrail.core.capacity import Bound, Share
+from evaltrail.core.errors import Fatal
 from evaltrail.core.rpc import calls
 from evaltrail.core.rpc.calls import Call
 from evaltrail.core.rpc.declarations import Method, methods_of
 from evaltrail.core.rpc.keyring import Keyring
 from evaltrail.core.rpc.peers import MESSAGE_BYTES_MAX
+from evaltrail.core.rpc.receiving import FLOW_CONTROL, Entrance, Exchange, Receiver
 from evaltrail.core.rpc.statuses import DETAILS_KEY, code_of, status_of
 from evaltrail.core.store.receipts import Idempotency
 from evaltrail.core.telemetry import RPC_SECONDS, log
@@ -30,11 +31,13 @@ class Server:
     def __init__(self, keyring: Keyring) -> None:
         self._keyring = keyring
         self._health = health.aio.HealthServicer()
+        self._entrance = Entrance()
         self._names: list[str] = []
         self._server = grpc.aio.server(
             options=[
                 ("grpc.max_receive_message_length", MESSAGE_BYTES_MAX),
                 ("grpc.so_reuseport", 0),  # Else a taken port would be shared without a word.
+                *FLOW_CONTROL,
             ]
         )
 
@@ -52,10 +55,7 @@ class Server:
         service = module.DESCRIPTOR.services_by_name[name]
         offered = {name: getattr(each, name) for each in servicers for name in dir(each)}
         handlers = {
-            method.name: getattr(grpc, f"{method.shape}_rpc_method_handler")(
-                self._handler(method, offered[method.python_name]),
-                response_serializer=method.response_type.SerializeToString,
-            )
+            method.name: self._handler(method, offered[method.python_name])
             for method in methods_of(service, role)
         }
         handler = grpc.method_handlers_generic_handler(service.full_name, handlers)
@@ -83,37 +83,44 @@ class Server:
         await self._health.enter_graceful_shutdown()
         await self._server.stop(GRACE_SECONDS)
 
-    def _handler(self, method: Method, serve: Callable[[Call, Any], Any]) -> Callable[..., Any]:
-        def parse(data: bytes) -> Any:
-            try:
-                return method.request_type.FromString(data)
-            except DecodeError as error:
-                raise Invalid(str(error)) from None
+    def _handler(self, method: Method, serve: Callable[[Call, Any], Any]) -> Any:
+        receiver = Receiver(method, self._entrance)
 
-        def request_of(call: Call, sent: Any) -> Any:
+        async def request_of(call: Call, context: Any, share: Share) -> Any:
             if method.descriptor.client_streaming:
-                return (parse(data) async for data in sent)
-            request = parse(sent)
+                return receiver.parts(context, share)
+            request = await receiver.one(context, share)
             if call.idempotency:
                 call.idempotency.cover(request)
             return request
 
-        async def answer(sent: Any, context: Any) -> Any:
-            async with self._calling(method, context) as call:
-                return await serve(call, request_of(call, sent))
+        async def answer(_sent: Any, context: Any) -> bytes:
+            async with self._calling(method, context, receiver.lane) as (call, share):
+                response = await serve(call, await request_of(call, context, share))
+                share.release()
+                data = response.SerializeToString()
+                return receiver.reply(context, data, is_exempt=share.is_exempt)
 
-        async def answer_in_parts(sent: Any, context: Any) -> None:
-            async with (
-                self._calling(method, context) as call,
-                contextlib.aclosing(serve(call, request_of(call, sent))) as responses,
-            ):
-                async for response in responses:
-                    await context.write(response)
+        async def answer_in_parts(_sent: Any, context: Any) -> None:
+            async with self._calling(method, context, receiver.lane) as (call, share):
+                exchange = Exchange(receiver, context, share)
+                if method.descriptor.client_streaming:
+                    request = exchange.requests()
+                else:
+                    request = await request_of(call, context, share)
+                async with contextlib.aclosing(serve(call, request)) as responses:
+                    async for response in responses:
+                        await context.write(response.SerializeToString())
+                        exchange.answered()
 
-        return answer_in_parts if method.descriptor.server_streaming else answer
+        if method.descriptor.server_streaming:
+            return grpc.stream_stream_rpc_method_handler(answer_in_parts)
+        return grpc.stream_unary_rpc_method_handler(answer)
 
     @contextlib.asynccontextmanager
-    async def _calling(self, method: Method, context: Any) -> AsyncIterator[Call]:
+    async def _calling(
+        self, method: Method, context: Any, lane: Bound
+    ) -> AsyncIterator[tuple[Call, Share]]:
         started_at = time.perf_counter()
         headers = dict(context.invocation_metadata())
         request_id = calls.request_id_in(headers)
@@ -127,7 +134,10 @@ class Server:
             key = calls.idempotency_key_in(headers)
             owner = self._keyring.secrets.receipt_secret if caller.role == ROLE_SERVICE else api_key
             idempotency = Idempotency(owner, method.path, key) if key else None
-            yield Call(caller, api_key, request_id, self._keyring, idempotency, headers)
+            # Our own processes bound their calls themselves, and a run must outlast a flood.
+            with Share(is_exempt=caller.role == ROLE_SERVICE) as share:
+                share.take(lane)
+                yield Call(caller, api_key, request_id, self._keyring, idempotency, headers), share
             code = grpc.StatusCode.OK
         except Exception as error:
             status = status_of(error)

@@ -21,6 +21,7 @@ from evaltrail.core.store.database import Pool
 from evaltrail.core.store.projector import Head, Projector, halted, lock
 from evaltrail.core.store.receipts import Idempotency
 from evaltrail.core.store.sql import Db
+from evaltrail.core.store.waiting import connection
 from evaltrail.core.telemetry import APPENDS, CONFLICTS
 from evaltrail.events.v1.envelope_pb2 import Entry, Envelope, Target
 
@@ -99,7 +100,7 @@ class CommandLoop:
     async def execute(
         self, entity: Entity, command: Command[R], idempotency: Idempotency | None
     ) -> R:
-        async with self.queue_for(entity), self._pool.acquire() as db:
+        async with self.queue_for(entity), connection(self._pool) as db:
             for _ in range(ATTEMPTS_MAX):
                 try:
                     async with db.transaction():

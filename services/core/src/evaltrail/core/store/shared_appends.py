@@ -1,6 +1,7 @@
 """Lets writes that need no decision, and are queued on one entity, share an envelope."""
 
 import asyncio
+import contextlib
 from collections import deque
 from dataclasses import dataclass, field
 
@@ -16,7 +17,7 @@ ENTRIES_MAX = 256
 SHARED_BYTES_TARGET = 4 * MEGABYTE
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class _Write:
     entry: Entry
     records: list[bytes]
@@ -34,8 +35,15 @@ class SharedAppends:
             waiting = deque[_Write]()
             self._lines[entity] = waiting, asyncio.create_task(self._drain(entity, waiting))
         write = _Write(entry, records)
-        self._lines[entity][0].append(write)
-        await write.done
+        waiting = self._lines[entity][0]
+        waiting.append(write)
+        try:
+            await write.done
+        except asyncio.CancelledError:
+            # Or callers who give up and try again would fill a line that is stuck.
+            with contextlib.suppress(ValueError):
+                waiting.remove(write)
+            raise
 
     async def _drain(self, entity: Entity, waiting: deque[_Write]) -> None:
         try:

@@ -21,6 +21,7 @@ from evaltrail.core.store.projection import Projection
 from evaltrail.core.store.projector import Projector, halted
 from evaltrail.core.store.shared_appends import SharedAppends
 from evaltrail.core.store.sql import Db, migrate
+from evaltrail.core.store.waiting import Queues, connection
 from evaltrail.events.v1.envelope_pb2 import Entry
 
 POOL_SIZE = 6
@@ -63,6 +64,7 @@ class Store:
         self.following = Poller("the tables", self._follower.step, FOLLOW_INTERVAL_SECONDS)
         self._commands = CommandLoop(self._writers, self.journal, self.content, self._projector)
         self._shared = SharedAppends(self._commands)
+        self._queues = Queues()
 
     async def open(self) -> Self:
         """Nothing works until `following` runs."""
@@ -76,7 +78,7 @@ class Store:
             pool.terminate()
 
     def reading(self) -> AbstractAsyncContextManager[Db]:
-        return self._readers.acquire()
+        return connection(self._readers)
 
     @asynccontextmanager
     async def snapshot(self) -> AsyncIterator[Db]:
@@ -87,15 +89,17 @@ class Store:
     @asynccontextmanager
     async def scratch(self) -> AsyncIterator[Db]:
         """A transaction on tables that are no projection, and whose loss does no lasting harm."""
-        async with self._writers.acquire() as db, db.transaction():
+        async with connection(self._writers) as db, db.transaction():
             yield db
 
     async def fetch(self, query: str, *values: Any) -> list[Record]:
-        return await self._readers.fetch(query, *values)
+        async with connection(self._readers) as db:
+            return await db.fetch(query, *values)
 
     async def search(self, query: str, *values: Any) -> list[Record]:
         """As `fetch`, for a query with optional filters."""
-        return await self._searchers.fetch(query, *values)
+        async with connection(self._searchers) as db:
+            return await db.fetch(query, *values)
 
     def require_whole(self, kind: str, id_: str | None) -> None:
         """Refuse to read from a halted entity. With no id, any halted one of the kind counts."""
@@ -112,14 +116,16 @@ class Store:
 
     async def execute(self, call: Call, entity: Entity, command: Command[R]) -> R:
         """The command may run more than once, so it must have no effect but through its turn."""
-        return await self._commands.execute(entity, command, call.idempotency)
+        with self._queues.place(call, entity):
+            return await self._commands.execute(entity, command, call.idempotency)
 
     async def append(
         self, call: Call, entity: Entity, entry: Entry, records: list[bytes], response: R
     ) -> R:
         """Record an event that does not depend on the entity's state."""
         if call.idempotency is None:
-            await self._shared.append(entity, entry, records)
+            with self._queues.place(call, entity):
+                await self._shared.append(entity, entry, records)
             return response
 
         async def command(turn: Turn) -> R:

@@ -4,13 +4,11 @@ import asyncio
 import base64
 import contextlib
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping, Sequence
-from http import HTTPStatus
 from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
 import grpc
 import msgspec
-from google.rpc.status_pb2 import Status
 from starlette.datastructures import MutableHeaders
 from starlette.requests import Request
 from starlette.responses import Response
@@ -22,16 +20,16 @@ from evaltrail.api.v1.experiment_pb2_grpc import ExperimentServiceStub
 from evaltrail.api.v1.prompt_pb2_grpc import PromptServiceStub
 from evaltrail.api.v1.trace_pb2_grpc import TraceServiceStub
 from evaltrail.core import jsontext
-from evaltrail.core.errors import Invalid, NotFound, Unavailable
+from evaltrail.core.errors import Invalid, NotFound
 from evaltrail.core.rpc import asking
 from evaltrail.core.rpc.calls import Call, api_key_in
 from evaltrail.core.rpc.keyring import Keyring
 from evaltrail.core.rpc.peers import Peers
-from evaltrail.core.rpc.statuses import Refused, code_of, status_of
+from evaltrail.core.rpc.statuses import Refused, code_of
 from evaltrail.gateway.otlp import Also, Otlp, error_reply
 from evaltrail.gateway.rest.admission import admitted
 from evaltrail.gateway.rest.bodies import decoded, read_body
-from evaltrail.gateway.rest.responses import json_response, response_for
+from evaltrail.gateway.rest.responses import json_response
 
 T = TypeVar("T")
 
@@ -109,17 +107,6 @@ class Backend:
         return await self.to.otlp.receive(Request(scope, self.request.receive), self.call, also)
 
 
-def is_our_fault(status: Status) -> bool:
-    return response_for(status).status_code >= HTTPStatus.INTERNAL_SERVER_ERROR
-
-
-def _otlp_error(request: Request, status: Status) -> Response:
-    """An exporter sends its spans again after a 503, and drops them after a 500."""
-    if is_our_fault(status):
-        status = status_of(Unavailable(status.message))
-    return error_reply(request, status)
-
-
 async def write_all(
     write: Callable[[Sequence[T]], Awaitable[object]], records: Sequence[T]
 ) -> list[str]:
@@ -178,7 +165,7 @@ def adapter(
                 raise Invalid("the request is not valid UTF-8") from None
             return answer if isinstance(answer, Response) else json_response(answer)
 
-        errors = {"on_error": _otlp_error} if path.endswith("/v1/traces") else {}
+        errors = {"on_error": error_reply} if path.endswith("/v1/traces") else {}
         return Route(path, admitted(keyring, serve, _key_in, **errors), methods=verbs.split(","))
 
     rest = ("GET,POST,PUT,PATCH,DELETE /{path:path}", not_offered)

@@ -1,7 +1,8 @@
 """Reading request bodies within the limits."""
 
+import asyncio
 import zlib
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, AsyncIterator
 from typing import Any, TypeVar
 
 import msgspec
@@ -9,35 +10,56 @@ from starlette.datastructures import FormData
 from starlette.formparsers import MultiPartException, MultiPartParser
 from starlette.requests import Request
 
-from evaltrail.core.errors import Invalid, TooLarge
+from evaltrail.core.capacity import RECORD_WEIGHT_BYTES, Bound
+from evaltrail.core.errors import Invalid, Unavailable
 from evaltrail.core.jsontext import too_deep
-from evaltrail.core.limits import FILE_BYTES_MAX, MEGABYTE, REQUEST_BYTES_MAX, too_large
+from evaltrail.core.limits import (
+    FILE_BYTES_MAX,
+    MEGABYTE,
+    REQUEST_BYTES_MAX,
+    REQUEST_OBJECTS_MAX,
+    check_count,
+    too_large,
+    too_many,
+)
+from evaltrail.gateway.rest.admission import CAPACITY, STALL_SECONDS_MAX, share_of
 from evaltrail.gateway.rest.codec import codec_for
 
 _FORM_OVERHEAD_BYTES = MEGABYTE
-# Each takes some hundred bytes once decoded, however few it took in the body.
-_OBJECTS_MAX = 2_000_000
 _FORM_FIELDS_MAX = 100
 
 T = TypeVar("T")
 
 
 async def _limited(
-    request: Request, what: str, bytes_max: int, slack: int = 0
+    request: Request, bound: Bound, what: str, bytes_max: int, slack: int = 0
 ) -> AsyncGenerator[bytes, None]:
-    if int(request.headers.get("content-length", 0)) > bytes_max + slack:
+    """Bytes count as they come, so a slow client holds only what it has sent."""
+    announced = int(request.headers.get("content-length", 0))
+    if announced > bytes_max + slack:
         raise too_large(what, bytes_max)
-    size = 0
-    async for part in request.stream():
+    bound.require(announced)
+    size, share, parts = 0, share_of(request), request.stream()
+    while part := await (_in_time(parts) if size else anext(parts)):
         size += len(part)
         if size > bytes_max + slack:
             raise too_large(what, bytes_max)
+        share.take(bound, len(part))
         yield part
+        if size == announced:
+            break
+    await parts.aclose()
+
+
+async def _in_time(parts: AsyncIterator[bytes]) -> bytes:
+    try:
+        async with asyncio.timeout(STALL_SECONDS_MAX):
+            return await anext(parts)
+    except TimeoutError:
+        raise Unavailable(f"no more of the body came for {STALL_SECONDS_MAX} s") from None
 
 
 def _decompressed(body: bytes, encoding: str) -> bytes:
-    if encoding in ("", "identity"):
-        return body
     if encoding != "gzip":
         raise Invalid(f'the content encoding must be gzip, not "{encoding[:100]}"')
     stream = zlib.decompressobj(wbits=zlib.MAX_WBITS | 16)
@@ -53,19 +75,31 @@ def _decompressed(body: bytes, encoding: str) -> bytes:
 
 
 async def read_body(request: Request, bytes_max: int = REQUEST_BYTES_MAX) -> bytes:
-    sent = b"".join([part async for part in _limited(request, "the request", bytes_max)])
-    return _decompressed(sent, request.headers.get("content-encoding", "").lower())
+    parts = _limited(request, CAPACITY.memory, "the request", bytes_max)
+    body = sent = b"".join([part async for part in parts])
+    encoding = request.headers.get("content-encoding", "").lower()
+    if encoding not in ("", "identity"):
+        body = _decompressed(sent, encoding)
+        if len(body) > bytes_max:
+            raise too_large("the request, once decompressed,", bytes_max)
+        share_of(request).take(CAPACITY.memory, len(body) - len(sent))
+    return body
 
 
 async def read_json(request: Request, descriptor: Any) -> dict[str, Any]:
     """The keyword arguments of the request's message."""
     codec = codec_for(descriptor)
-    return codec.read([decoded(await read_body(request), codec.struct)])[0]
+    sent = decoded(await read_body(request), codec.struct)
+    for name, value in msgspec.structs.asdict(sent).items():
+        if isinstance(value, list):  # Before each element is made into something larger.
+            check_count(descriptor.fields_by_name[name].json_name, len(value))
+            share_of(request).take(CAPACITY.memory, len(value) * RECORD_WEIGHT_BYTES)
+    return codec.read([sent])[0]
 
 
 def decoded(body: bytes, shape: type[T]) -> T:
-    if body.count(b"{") > _OBJECTS_MAX:
-        raise TooLarge(f"the request has more objects than the limit of {_OBJECTS_MAX:,}")
+    if body.count(b"{") > REQUEST_OBJECTS_MAX:
+        raise too_many("objects", REQUEST_OBJECTS_MAX)
     try:
         return msgspec.json.decode(body or b"{}", type=shape)
     except msgspec.ValidationError as error:
@@ -80,7 +114,7 @@ async def read_form(request: Request) -> FormData:
     """The file waits on disk, since the options may come after it."""
     if not request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
         raise Invalid('send multipart/form-data, with the file in a part named "file"')
-    stream = _limited(request, "the file", FILE_BYTES_MAX, _FORM_OVERHEAD_BYTES)
+    stream = _limited(request, CAPACITY.disk, "the file", FILE_BYTES_MAX, _FORM_OVERHEAD_BYTES)
     try:
         parser = MultiPartParser(request.headers, stream, max_files=1, max_fields=_FORM_FIELDS_MAX)
         return await parser.parse()

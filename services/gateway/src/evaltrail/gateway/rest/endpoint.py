@@ -1,5 +1,7 @@
 """One REST route, answered by its RPC."""
 
+import asyncio
+import contextlib
 from collections.abc import AsyncIterator, Iterable
 from http import HTTPStatus
 from typing import Any
@@ -11,6 +13,7 @@ from starlette.responses import Response
 
 from evaltrail.core.errors import Invalid
 from evaltrail.core.limits import MEGABYTE
+from evaltrail.core.paging import PAGE_SIZE_DEFAULT
 from evaltrail.core.rpc import calls
 from evaltrail.core.rpc.calls import Call
 from evaltrail.core.rpc.peers import CALL_SECONDS_MAX, Peers
@@ -25,6 +28,8 @@ from evaltrail.gateway.rest.responses import (
 from evaltrail.gateway.rest.routes import Route
 
 TRANSFER_SECONDS_MAX = 3600
+# A service makes long pages faster than they are turned into JSON, so they would pile up here.
+LONG_PAGES_AT_ONCE = 4
 
 Metadata = list[tuple[str, str]]
 
@@ -37,6 +42,7 @@ class Endpoint:
         streams = self._download if route.is_download else self._watch
         senders = {"unary_unary": self._call, "stream_unary": self._upload, "unary_stream": streams}
         self._send = senders[method.shape]
+        self._long_pages = asyncio.Semaphore(LONG_PAGES_AT_ONCE)
         self._reply = codec_for(route.reply)
         self._rpc = getattr(peers[method.host], method.shape)(
             method.path, method.request_type.SerializeToString, method.response_type.FromString
@@ -64,7 +70,10 @@ class Endpoint:
         takes = self._route.method.rpc.takes
         message = self._message(request, {takes: body} if takes else body)
         del body  # It holds a second copy of a large request.
-        return self._respond(await self._rpc(message, metadata=metadata, timeout=CALL_SECONDS_MAX))
+        is_long = getattr(message, "limit", 0) > PAGE_SIZE_DEFAULT
+        async with self._long_pages if is_long else contextlib.nullcontext():
+            reply = await self._rpc(message, metadata=metadata, timeout=CALL_SECONDS_MAX)
+        return self._respond(reply)
 
     async def _upload(self, request: Request, metadata: Metadata) -> Response:
         form = await read_form(request)

@@ -67,3 +67,7 @@ def response_for(status: Status) -> Response:
     info = info_of(status)
     http_status = HTTP_STATUSES.get(code_of(status), HTTPStatus.INTERNAL_SERVER_ERROR)
     return error_response(http_status, info.reason, status.message, info.metadata)
+
+
+def is_our_fault(status: Status) -> bool:
+    return response_for(status).status_code >= HTTPStatus.INTERNAL_SERVER_ERROR

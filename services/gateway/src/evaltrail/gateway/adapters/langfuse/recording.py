@@ -18,10 +18,11 @@ from evaltrail.core.ids import derived_trace, trace_id_of
 from evaltrail.core.limits import NAME_CHARACTERS_MAX
 from evaltrail.core.rpc.statuses import Refused
 from evaltrail.gateway.adapters import scores, tokens
-from evaltrail.gateway.adapters.backend import NULL, PROJECT_HEADER, Backend, is_our_fault, text_of
+from evaltrail.gateway.adapters.backend import NULL, PROJECT_HEADER, Backend, text_of
 from evaltrail.gateway.adapters.langfuse import spans
 from evaltrail.gateway.adapters.langfuse.datasets import find_item
 from evaltrail.gateway.adapters.langfuse.spans import Run
+from evaltrail.gateway.rest.responses import is_our_fault
 
 
 class _Link(msgspec.Struct, rename="camel"):

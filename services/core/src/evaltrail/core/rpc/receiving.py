@@ -1,0 +1,150 @@
+"""Taking in a call's messages, within the process's capacity.
+
+gRPC would read every unary request whole before any code of ours ran. So each RPC is served as if
+its client streamed, which is the same on the wire, and flow control holds a message back until it
+is asked for.
+"""
+
+import asyncio
+from collections import deque
+from collections.abc import AsyncIterator
+from typing import Any
+
+import grpc
+from google.protobuf.message import DecodeError
+
+from evaltrail.api.v1.options_pb2 import ROLE_VIEWER
+from evaltrail.core.capacity import RECORD_WEIGHT_BYTES, SMALL_BYTES_MAX, Capacity, Share
+from evaltrail.core.errors import Invalid
+from evaltrail.core.limits import MEGABYTE, REQUEST_BYTES_MAX
+from evaltrail.core.rpc.counting import check_counts, may_hold_too_many
+from evaltrail.core.rpc.declarations import Method
+
+# A message's size is known only once it is here, so only a few writes arrive at a time.
+ARRIVING_MAX = 4
+# One that takes longer gives up its turn, and counts as the largest that it could be.
+ARRIVAL_SECONDS = 2
+_UNANSWERED_BYTES_MAX = 8 * MEGABYTE
+FLOW_CONTROL = [
+    ("grpc.http2.bdp_probe", 0),  # It would let each waiting call send several megabytes.
+    ("grpc.http2.lookahead_bytes", SMALL_BYTES_MAX),
+    ("grpc.http2.max_frame_size", MEGABYTE),
+]
+
+
+class Entrance:
+    """One for a server."""
+
+    def __init__(self) -> None:
+        self.capacity = Capacity("grpc")
+        self._turns = asyncio.Semaphore(ARRIVING_MAX)
+
+    async def read_in_turn(self, context: Any, share: Share) -> Any:
+        await self._turns.acquire()
+        memory, is_slow = self.capacity.memory, False
+        deadline = asyncio.timeout(None)
+
+        def step_aside() -> None:
+            nonlocal is_slow
+            is_slow = True
+            self._turns.release()
+            if not memory.fits(REQUEST_BYTES_MAX):
+                deadline.reschedule(0)
+            share.add(memory, REQUEST_BYTES_MAX)
+
+        timer = asyncio.get_running_loop().call_later(ARRIVAL_SECONDS, step_aside)
+        try:
+            async with deadline:
+                return await context.read()
+        except TimeoutError:
+            raise memory.refusal() from None
+        finally:
+            timer.cancel()
+            if is_slow:
+                share.add(memory, -REQUEST_BYTES_MAX)
+            else:
+                self._turns.release()
+
+
+class Receiver:
+    """One for an RPC."""
+
+    def __init__(self, method: Method, entrance: Entrance) -> None:
+        self._method = method
+        self._entrance = entrance
+        self.capacity = capacity = entrance.capacity
+        self._lists = [f.name for f in method.descriptor.input_type.fields if f.is_repeated]
+        self._is_read = method.rpc.role == ROLE_VIEWER or method.rpc.route.startswith("GET")
+        self.lane = capacity.reads if self._is_read else capacity.writes
+        is_export = "part" in method.descriptor.output_type.fields_by_name
+        if is_export or method.shape == "stream_unary":
+            self.lane = capacity.transfers
+        elif method.shape != "unary_unary":
+            self.lane = capacity.streams
+
+    async def one(self, context: Any, share: Share) -> Any:
+        if self._is_read or share.is_exempt:
+            data = await context.read()
+        else:
+            data = await self._entrance.read_in_turn(context, share)
+        if data is grpc.aio.EOF:
+            raise Invalid("the call has no message")
+        return await self.parse(data, share)
+
+    async def parts(self, context: Any, share: Share) -> AsyncIterator[Any]:
+        """Of a file, which goes to disk part by part."""
+        while (data := await context.read()) is not grpc.aio.EOF:
+            share.take(self.capacity.disk, len(data))
+            with Share() as passing:
+                part = await self.parse(data, passing)
+            yield part
+
+    async def parse(self, data: bytes, share: Share) -> Any:
+        memory = self.capacity.memory
+        share.take(memory, len(data))
+        if may_hold_too_many(data):
+            await asyncio.to_thread(check_counts, data, self._method.descriptor.input_type)
+        try:
+            request = self._method.request_type.FromString(data)
+        except DecodeError as error:
+            raise Invalid(str(error)) from None
+        if records := sum(len(getattr(request, name)) for name in self._lists):
+            share.take(memory, records * RECORD_WEIGHT_BYTES)
+        return request
+
+    def reply(self, context: Any, data: bytes, *, is_exempt: bool) -> bytes:
+        """A large one counts until the client has it. A write's is never refused."""
+        if len(data) > SMALL_BYTES_MAX:
+            share = Share(is_exempt=is_exempt or not self._is_read)
+            share.take(self.capacity.memory, len(data))
+            context.add_done_callback(lambda _context: share.release())
+        return data
+
+
+class Exchange:
+    """A stream that answers each message in order. A message counts until its answer."""
+
+    def __init__(self, receiver: Receiver, context: Any, share: Share) -> None:
+        self._receiver = receiver
+        self._context = context
+        self._share = share
+        self._unanswered = deque[int]()
+        self._answered = asyncio.Event()
+
+    async def requests(self) -> AsyncIterator[Any]:
+        held, memory = self._share.held, self._receiver.capacity.memory
+        while (data := await self._context.read()) is not grpc.aio.EOF:
+            with Share() as arriving:
+                request = await self._receiver.parse(data, arriving)
+                self._unanswered.append(arriving.held[memory])
+            self._share.add(memory, self._unanswered[-1])
+            del data
+            yield request
+            while held[memory] > _UNANSWERED_BYTES_MAX:  # The client is slowed, and not refused.
+                self._answered.clear()
+                await self._answered.wait()
+
+    def answered(self) -> None:
+        if self._unanswered:
+            self._share.add(self._receiver.capacity.memory, -self._unanswered.popleft())
+            self._answered.set()
