@@ -15,6 +15,8 @@ class RunningStack(msgspec.Struct, rename="camel"):
     processes: dict[str, int]
     admin_key: str
     service_key: str
+    nats_url: str = ""
+    database_url: str = ""
 
 
 class DataDirectory:

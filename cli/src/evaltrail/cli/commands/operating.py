@@ -108,9 +108,31 @@ def serve(service: str) -> None:
 @json_option
 def rebuild(data_dir: Path | None, as_json: bool) -> None:
     """Make every table again from the log. The services keep answering meanwhile."""
-    from evaltrail.cli.rebuilding import rebuild_everything
+    from evaltrail.cli.operator.rebuilding import rebuild_everything
 
     rebuild_everything(data_dir, as_json)
+
+
+@click.command()
+@click.argument("file", type=click.Path(dir_okay=False, readable=False, path_type=Path))
+@data_dir_option
+@json_option
+def backup(file: Path, data_dir: Path | None, as_json: bool) -> None:
+    """Copy the whole log into FILE. The services keep answering meanwhile."""
+    from evaltrail.cli.operator.backing_up import back_up
+
+    back_up(file, data_dir, as_json)
+
+
+@click.command()
+@click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@data_dir_option
+@json_option
+def restore(file: Path, data_dir: Path | None, as_json: bool) -> None:
+    """Fill an empty stack from the backup FILE. It needs the data's secrets key."""
+    from evaltrail.cli.operator.restoring import restore_from
+
+    restore_from(file, data_dir, as_json)
 
 
 @click.command()
@@ -121,4 +143,4 @@ async def link(client: AsyncClient, as_json: bool) -> None:
     print_result({"url": url}, as_json, url)
 
 
-COMMANDS = [up, demo, status, link, serve, rebuild]
+COMMANDS = [up, demo, status, link, serve, rebuild, backup, restore]

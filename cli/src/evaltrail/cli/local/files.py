@@ -3,6 +3,7 @@
 import fcntl
 import os
 import secrets
+import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,14 +17,29 @@ _GLANCE_SECONDS = 0.5  # A client takes the lock for an instant, to see whether 
 _STOPPING_SECONDS_MAX = 30
 
 
-def write_private(path: Path, data: bytes) -> None:
+@contextmanager
+def private_file(path: Path) -> Iterator[IO[bytes]]:
     """Readable by its owner alone, and whole or absent even after a power cut."""
-    draft = path.with_name(f"{path.name}.new")
-    with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
+    descriptor, name = tempfile.mkstemp(".new", f"{path.name}.", path.parent)
+    draft = Path(name)
+    try:
+        with os.fdopen(descriptor, "wb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+    folder = os.open(path.parent, os.O_RDONLY)
+    try:
+        os.fsync(folder)
+    finally:
+        os.close(folder)
+
+
+def write_private(path: Path, data: bytes) -> None:
+    with private_file(path) as file:
         file.write(data)
-        file.flush()
-        os.fsync(file.fileno())
-    draft.replace(path)
 
 
 def kept_secret(path: Path, prefix: str = "") -> str:

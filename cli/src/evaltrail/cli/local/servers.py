@@ -19,6 +19,14 @@ from evaltrail.cli.local.supervisor import Child
 USER = "evaltrail"
 
 
+def nats_url(port: int, password: str) -> str:
+    return f"nats://{USER}:{password}@{LOOPBACK}:{port}"
+
+
+def database_url(port: int, password: str) -> str:
+    return f"postgresql://{USER}:{password}@{LOOPBACK}:{port}/postgres?sslmode=disable"
+
+
 def nats_child(program: Program, folder: Path, port: int, password: str) -> Child:
     folder.mkdir(mode=0o700, exist_ok=True)
     config = {

@@ -67,7 +67,6 @@ class _LocalStack:
         self._nats_port, self._postgres_port = next(free), next(free)
         self._ports = {name: (next(free), next(free)) for name in SERVICES}
         self._password = kept_secret(directory.path / "servers.key")
-        login = f"{servers.USER}:{self._password}@{LOOPBACK}"
         addresses = {name: f"{LOOPBACK}:{grpc}" for name, (grpc, _) in self._ports.items()}
         port = port or next(free)
         url = f"http://{LOOPBACK}:{port}"
@@ -77,9 +76,9 @@ class _LocalStack:
             "EVALTRAIL_ADMIN_KEY": os.environ.get("EVALTRAIL_ADMIN_KEY") or self._kept_admin_key(),
             "EVALTRAIL_SECRETS_KEY": os.environ.get("EVALTRAIL_SECRETS_KEY")
             or kept_secret(directory.path / "secrets.key"),
-            "EVALTRAIL_NATS_URL": f"nats://{login}:{self._nats_port}",
+            "EVALTRAIL_NATS_URL": servers.nats_url(self._nats_port, self._password),
             "EVALTRAIL_NATS_REPLICAS": "1",
-            "EVALTRAIL_DATABASE_URL": f"postgresql://{login}:{self._postgres_port}/postgres?sslmode=disable",
+            "EVALTRAIL_DATABASE_URL": servers.database_url(self._postgres_port, self._password),
             "EVALTRAIL_HOST": LOOPBACK,
             "EVALTRAIL_HTTP_PORT": str(port),
             **{f"EVALTRAIL_{name.upper()}_ADDRESS": at for name, at in addresses.items()},
@@ -94,6 +93,8 @@ class _LocalStack:
             processes={},
             admin_key=settings.admin_key,
             service_key=settings.service_key,
+            nats_url=settings.nats_url,
+            database_url=settings.database_url,
         )
         self._supervisor = Supervisor(directory.path / "logs", lock, self._save_state)
 

@@ -14,6 +14,7 @@ from nats.aio.client import Client
 
 from evaltrail.api.v1 import audit_pb2
 from evaltrail.core.errors import Fatal
+from evaltrail.core.log.restores import RestoreMark
 from evaltrail.core.log.streams import connect
 from evaltrail.core.poller import Poller
 from evaltrail.core.rpc.calls import Call
@@ -76,6 +77,7 @@ class Process:
     async def serve(self, assemble: Callable[["Process"], Awaitable[None]]) -> None:
         async with self.closing:
             self.closing.push_async_callback(self.peers.close)
+            self.in_background(await RestoreMark(self.nats).give_way())
             await self.keyring.journal.create(self.settings.nats_replicas)
             self.keep_current(self.keyring.following)
             await self.keyring.following.first_success()  # It checks the secrets key.

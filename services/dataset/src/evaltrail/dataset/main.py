@@ -11,9 +11,11 @@ from evaltrail.dataset.items.schemas import SchemaChecker
 from evaltrail.dataset.items.service import ItemService
 from evaltrail.dataset.projection import DATASET
 
+PROJECTIONS = [CATALOG, DATASET]
+
 
 async def assemble(process: Process) -> None:
-    store = await process.open_store([CATALOG, DATASET], migrations=[str(__package__)])
+    store = await process.open_store(PROJECTIONS, migrations=[str(__package__)])
     checker = SchemaChecker()
     process.closing.push_async_callback(checker.close)
     catalog = CatalogService(store, checker, Uses(process.peers, process.own_call))

@@ -36,12 +36,12 @@ from evaltrail.experiment.summary.reading import MeasurementReader
 from evaltrail.experiment.summary.service import SummaryService
 from evaltrail.experiment.worker.tools import open_tools
 
+PROJECTIONS = [CATALOG, EXPERIMENT, CONNECTIONS, PROMPTS, EVALUATORS]
+
 
 async def assemble(process: Process) -> None:
     settings, peers, server = process.settings, process.peers, process.server
-    store = await process.open_store(
-        [CATALOG, EXPERIMENT, CONNECTIONS, PROMPTS, EVALUATORS], [str(__package__)]
-    )
+    store = await process.open_store(PROJECTIONS, [str(__package__)])
     queue = WorkQueue(process.nats, settings.nats_replicas)
     await queue.create()
     dispatcher = Dispatcher(store, queue, process.own_call)

@@ -16,13 +16,15 @@ from evaltrail.gateway.rest.app import create_app
 from evaltrail.gateway.rest.server import HttpServer
 from evaltrail.gateway.web.sessions import Sessions
 
+PROJECTIONS = [ACCESS_PROJECTION]
+
 
 async def assemble(process: Process) -> None:
     settings = process.settings
     admin_key = settings.admin_key.strip()
     if admin_key and not HEADER_VALUE.fullmatch(admin_key):
         raise Fatal("EVALTRAIL_ADMIN_KEY must be at most 256 printable ASCII characters")
-    access = AccessService(await process.open_store([ACCESS_PROJECTION]), process.keyring)
+    access = AccessService(await process.open_store(PROJECTIONS), process.keyring)
     patiently = tenacity.retry(
         retry=tenacity.retry_if_exception_type(OUTAGES), wait=tenacity.wait_fixed(0.5)
     )

@@ -25,11 +25,13 @@ ALERTS_AT_ONCE = 64
 
 now = partial(datetime.now, UTC)
 
+PROJECTIONS = [SCHEDULE]
+
 
 async def assemble(process: Process, clock: Clock = now) -> None:
     """`clock` is the one that schedules go by."""
     settings, peers = process.settings, process.peers
-    store = await process.open_store([SCHEDULE], [str(__package__)])
+    store = await process.open_store(PROJECTIONS, [str(__package__)])
     schedules, vault = Schedules(store, process.own_call), Vault(settings.secrets_key)
     firings = Firings(schedules, peers, Concluder(schedules, peers, settings.public_url), clock)
     alerts = Alerts(schedules, vault, await process.closing.enter_async_context(open_session()))

@@ -21,11 +21,12 @@ from evaltrail.trace.stream import SpanStream
 EXPIRY_INTERVAL_SECONDS = 5
 LIVE_INTERVAL_SECONDS = 1
 LIVE_PROJECTS_AT_ONCE = 8
+PROJECTIONS = [SCORES]
 
 
 async def assemble(process: Process) -> None:
     settings, peers = process.settings, process.peers
-    store = await process.open_store([SCORES], [str(__package__)])
+    store = await process.open_store(PROJECTIONS, [str(__package__)])
     stream, retention = SpanStream(process.nats), timedelta(days=settings.trace_retention_days)
     await stream.declare(settings.nats_replicas, max_age=retention.total_seconds())
     intake = Intake(store, stream, retention)

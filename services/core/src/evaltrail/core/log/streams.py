@@ -1,5 +1,6 @@
 """The connection to NATS, and what the journal and content streams share."""
 
+from datetime import datetime
 from typing import Any, NamedTuple
 
 import msgspec
@@ -36,6 +37,7 @@ class Stored(msgspec.Struct, frozen=True):
     subject: str
     sequence: int = msgspec.field(name="seq")
     data: bytes = b""
+    time: datetime | None = None
 
     @property
     def entity(self) -> Entity:
@@ -118,6 +120,13 @@ class Stream:
     async def next_of(self, entity: Entity, after: int) -> Stored | None:
         query = {"seq": after + 1, "next_by_subj": self.subject(entity)}
         return (await self._ask("MSG.GET", query)).message
+
+    async def exists(self) -> bool:
+        try:
+            await self.head()
+        except Fatal:
+            return False
+        return True
 
     async def head(self) -> int:
         """The stream's last sequence."""

@@ -1,7 +1,6 @@
 """Asking each service to rebuild its tables."""
 
 import asyncio
-import os
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -11,12 +10,11 @@ from evaltrail.api.v1.audit_pb2 import RebuildRequest
 from evaltrail.api.v1.audit_pb2_grpc import JournalServiceStub
 from evaltrail.cli.commands.options import Failure
 from evaltrail.cli.local.stack import run_stack
+from evaltrail.cli.operator.site import Site
 from evaltrail.cli.output import print_json, say
-from evaltrail.core.errors import Fatal
 from evaltrail.core.rpc.calls import API_KEY
 from evaltrail.core.rpc.peers import JOURNAL_HOSTS, open_channel
-from evaltrail.core.settings import read_settings
-from evaltrail.sdk.local import DataDirectory, RunningStack
+from evaltrail.sdk.local import RunningStack
 from evaltrail.sdk.progress import progress_bar
 
 
@@ -24,20 +22,16 @@ def rebuild_everything(data_dir: Path | None, as_json: bool) -> None:
     async def rebuild_local(stack: RunningStack) -> None:
         await _rebuild(stack.grpc, stack.service_key, as_json)
 
-    directory = DataDirectory(data_dir)
-    if data_dir is None and "EVALTRAIL_NATS_URL" in os.environ:
-        try:
-            settings = read_settings()
-        except Fatal as error:
-            raise Failure(error) from None
+    site = Site(data_dir)
+    site.require_data()
+    if site.is_cluster:
+        settings = site.settings
         addresses = {host: settings.address_of(host) for host in JOURNAL_HOSTS}
         asyncio.run(_rebuild(addresses, settings.service_key, as_json))
-    elif running := directory.running_stack():
-        asyncio.run(rebuild_local(running))
-    elif (directory.path / "nats").is_dir():
-        run_stack(directory, 0, rebuild_local)
+    elif site.running:
+        asyncio.run(rebuild_local(site.running))
     else:
-        raise Failure(f"there is no Evaltrail data in {directory.path}")
+        run_stack(site.directory, 0, rebuild_local)
 
 
 async def _rebuild(addresses: Mapping[str, str], service_key: str, as_json: bool) -> None:

@@ -1,0 +1,1 @@
+"""The commands that work on a whole installation: rebuild, verify, backup and restore."""

@@ -1,0 +1,71 @@
+"""Reading whole streams, as they were at one moment, while the services go on writing."""
+
+import asyncio
+from collections.abc import AsyncIterator
+
+import tenacity
+from nats.aio.client import Client
+
+from evaltrail.core.log.content import Content
+from evaltrail.core.log.journal import Journal
+from evaltrail.core.log.streams import Entity, Stored, Stream
+from evaltrail.core.outages import OUTAGES
+
+# Each comes before those whose events its own refer to: a firing to its run, a run to its dataset
+# version, and everything to its project.
+SERVICES = ("scheduler", "trace", "experiment", "dataset", "gateway")
+# Of the largest messages, this many still fit in what NATS buffers for a client.
+WINDOW_MESSAGES = 32
+_LOOKS_MAX = 100
+_ANY = Entity("*", "*")
+
+# Long enough for a cluster to elect a new leader.
+patiently = tenacity.retry(
+    retry=tenacity.retry_if_exception_type(OUTAGES),
+    wait=tenacity.wait_fixed(0.5),
+    stop=tenacity.stop_after_delay(20),
+    reraise=True,
+)
+
+
+class Log:
+    """The streams that hold the truth."""
+
+    def __init__(self, client: Client) -> None:
+        self.journals = {service: Journal(client, service) for service in SERVICES}
+        self.contents = {service: Content(client, service) for service in SERVICES}
+        self.spans = Stream(client, "trace", "spans")
+        self.streams = [*self.journals.values(), *self.contents.values(), self.spans]
+
+    @patiently
+    async def heads(self) -> dict[str, int]:
+        """By stream. What any message up to its head refers to is also up to a head.
+
+        Journals that read the same twice were all so at one moment. If writes never pause for that
+        long, the order of SERVICES still puts every cause before its effect.
+        """
+        heads: dict[str, int] = {}
+        for _ in range(_LOOKS_MAX):
+            before, heads = heads, {each.name: await each.head() for each in self.journals.values()}
+            if heads == before:
+                break
+        # Chunks are written before the envelope that names them.
+        return heads | {each.name: await each.head() for each in self.streams[len(SERVICES) :]}
+
+
+async def windows(stream: Stream, after: int, last: int) -> AsyncIterator[list[Stored]]:
+    """The messages that are there, in order, a few at a time."""
+
+    @patiently
+    async def read(first: int) -> list[Stored]:
+        sequences = range(first, min(first + WINDOW_MESSAGES, last + 1))
+        return [each for each in await asyncio.gather(*map(stream.get, sequences)) if each]
+
+    while after < last:
+        found = await read(after + 1)
+        after += WINDOW_MESSAGES
+        if found:
+            yield found
+        elif after < last:  # What has expired or been erased may be most of the stream.
+            following = await patiently(stream.next_of)(_ANY, after)
+            after = following.sequence - 1 if following else last
