@@ -26,7 +26,7 @@ from evaltrail.api.v1 import options_pb2 as evaltrail_dot_api_dot_v1_dot_options
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1d\x65valtrail/api/v1/access.proto\x12\x10\x65valtrail.api.v1\x1a\x1e\x65valtrail/api/v1/options.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"S\n\x07Project\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12.\n\ncreated_at\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"\xa3\x01\n\x03Key\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12$\n\x04role\x18\x03 \x01(\x0e\x32\x16.evaltrail.api.v1.Role\x12\x12\n\nproject_id\x18\x04 \x01(\t\x12.\n\ncreated_at\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x10\n\x03key\x18\x06 \x01(\tH\x00\x88\x01\x01\x42\x06\n\x04_key\"$\n\x14\x43reateProjectRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"C\n\x15\x43reateProjectResponse\x12*\n\x07project\x18\x01 \x01(\x0b\x32\x19.evaltrail.api.v1.Project\"B\n\x13ListProjectsRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05limit\x18\x02 \x01(\x05\x12\x0e\n\x06\x63ursor\x18\x03 \x01(\t\"s\n\x14ListProjectsResponse\x12+\n\x08projects\x18\x01 \x03(\x0b\x32\x19.evaltrail.api.v1.Project\x12\x1e\n\x0bnext_cursor\x18\x02 \x01(\tB\x04\xd8\xf3\x18\x01H\x00\x88\x01\x01\x42\x0e\n\x0c_next_cursor\"8\n\x14UpdateProjectRequest\x12\x12\n\nproject_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\"C\n\x15UpdateProjectResponse\x12*\n\x07project\x18\x01 \x01(\x0b\x32\x19.evaltrail.api.v1.Project\"Z\n\x10\x43reateKeyRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12$\n\x04role\x18\x02 \x01(\x0e\x32\x16.evaltrail.api.v1.Role\x12\x12\n\nproject_id\x18\x03 \x01(\t\"7\n\x11\x43reateKeyResponse\x12\"\n\x03key\x18\x01 \x01(\x0b\x32\x15.evaltrail.api.v1.Key\"R\n\x0fListKeysRequest\x12\x12\n\nproject_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\r\n\x05limit\x18\x03 \x01(\x05\x12\x0e\n\x06\x63ursor\x18\x04 \x01(\t\"g\n\x10ListKeysResponse\x12#\n\x04keys\x18\x01 \x03(\x0b\x32\x15.evaltrail.api.v1.Key\x12\x1e\n\x0bnext_cursor\x18\x02 \x01(\tB\x04\xd8\xf3\x18\x01H\x00\x88\x01\x01\x42\x0e\n\x0c_next_cursor\"\"\n\x10RevokeKeyRequest\x12\x0e\n\x06key_id\x18\x01 \x01(\t\"\x13\n\x11RevokeKeyResponse2\xf0\x05\n\rAccessService\x12\x82\x01\n\rCreateProject\x12&.evaltrail.api.v1.CreateProjectRequest\x1a\'.evaltrail.api.v1.CreateProjectResponse\" \xca\xf3\x18\x1c\x08\x03\x12\rPOST projects\x1a\x07project \x01\x12s\n\x0cListProjects\x12%.evaltrail.api.v1.ListProjectsRequest\x1a&.evaltrail.api.v1.ListProjectsResponse\"\x14\xca\xf3\x18\x10\x08\x01\x12\x0cGET projects\x12\x8e\x01\n\rUpdateProject\x12&.evaltrail.api.v1.UpdateProjectRequest\x1a\'.evaltrail.api.v1.UpdateProjectResponse\",\xca\xf3\x18(\x08\x03\x12\x1bPATCH projects/{project_id}\x1a\x07project\x12n\n\tCreateKey\x12\".evaltrail.api.v1.CreateKeyRequest\x1a#.evaltrail.api.v1.CreateKeyResponse\"\x18\xca\xf3\x18\x14\x08\x03\x12\tPOST keys\x1a\x03key \x01\x12\x63\n\x08ListKeys\x12!.evaltrail.api.v1.ListKeysRequest\x1a\".evaltrail.api.v1.ListKeysResponse\"\x10\xca\xf3\x18\x0c\x08\x03\x12\x08GET keys\x12r\n\tRevokeKey\x12\".evaltrail.api.v1.RevokeKeyRequest\x1a#.evaltrail.api.v1.RevokeKeyResponse\"\x1c\xca\xf3\x18\x18\x08\x03\x12\x14\x44\x45LETE keys/{key_id}\x1a\x0b\xc2\xf3\x18\x07gatewayb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1d\x65valtrail/api/v1/access.proto\x12\x10\x65valtrail.api.v1\x1a\x1e\x65valtrail/api/v1/options.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"k\n\x07Project\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12.\n\ncreated_at\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x16\n\x0eretention_days\x18\x04 \x01(\x01\"\xa3\x01\n\x03Key\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12$\n\x04role\x18\x03 \x01(\x0e\x32\x16.evaltrail.api.v1.Role\x12\x12\n\nproject_id\x18\x04 \x01(\t\x12.\n\ncreated_at\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x10\n\x03key\x18\x06 \x01(\tH\x00\x88\x01\x01\x42\x06\n\x04_key\"<\n\x14\x43reateProjectRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x16\n\x0eretention_days\x18\x02 \x01(\x01\"C\n\x15\x43reateProjectResponse\x12*\n\x07project\x18\x01 \x01(\x0b\x32\x19.evaltrail.api.v1.Project\"B\n\x13ListProjectsRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05limit\x18\x02 \x01(\x05\x12\x0e\n\x06\x63ursor\x18\x03 \x01(\t\"s\n\x14ListProjectsResponse\x12+\n\x08projects\x18\x01 \x03(\x0b\x32\x19.evaltrail.api.v1.Project\x12\x1e\n\x0bnext_cursor\x18\x02 \x01(\tB\x04\xd8\xf3\x18\x01H\x00\x88\x01\x01\x42\x0e\n\x0c_next_cursor\"n\n\x14UpdateProjectRequest\x12\x12\n\nproject_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12!\n\x0eretention_days\x18\x03 \x01(\x01\x42\x04\xd8\xf3\x18\x01H\x00\x88\x01\x01\x42\x11\n\x0f_retention_days\"C\n\x15UpdateProjectResponse\x12*\n\x07project\x18\x01 \x01(\x0b\x32\x19.evaltrail.api.v1.Project\"Z\n\x10\x43reateKeyRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12$\n\x04role\x18\x02 \x01(\x0e\x32\x16.evaltrail.api.v1.Role\x12\x12\n\nproject_id\x18\x03 \x01(\t\"7\n\x11\x43reateKeyResponse\x12\"\n\x03key\x18\x01 \x01(\x0b\x32\x15.evaltrail.api.v1.Key\"R\n\x0fListKeysRequest\x12\x12\n\nproject_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\r\n\x05limit\x18\x03 \x01(\x05\x12\x0e\n\x06\x63ursor\x18\x04 \x01(\t\"g\n\x10ListKeysResponse\x12#\n\x04keys\x18\x01 \x03(\x0b\x32\x15.evaltrail.api.v1.Key\x12\x1e\n\x0bnext_cursor\x18\x02 \x01(\tB\x04\xd8\xf3\x18\x01H\x00\x88\x01\x01\x42\x0e\n\x0c_next_cursor\"\"\n\x10RevokeKeyRequest\x12\x0e\n\x06key_id\x18\x01 \x01(\t\"\x13\n\x11RevokeKeyResponse2\xf0\x05\n\rAccessService\x12\x82\x01\n\rCreateProject\x12&.evaltrail.api.v1.CreateProjectRequest\x1a\'.evaltrail.api.v1.CreateProjectResponse\" \xca\xf3\x18\x1c\x08\x03\x12\rPOST projects\x1a\x07project \x01\x12s\n\x0cListProjects\x12%.evaltrail.api.v1.ListProjectsRequest\x1a&.evaltrail.api.v1.ListProjectsResponse\"\x14\xca\xf3\x18\x10\x08\x01\x12\x0cGET projects\x12\x8e\x01\n\rUpdateProject\x12&.evaltrail.api.v1.UpdateProjectRequest\x1a\'.evaltrail.api.v1.UpdateProjectResponse\",\xca\xf3\x18(\x08\x03\x12\x1bPATCH projects/{project_id}\x1a\x07project\x12n\n\tCreateKey\x12\".evaltrail.api.v1.CreateKeyRequest\x1a#.evaltrail.api.v1.CreateKeyResponse\"\x18\xca\xf3\x18\x14\x08\x03\x12\tPOST keys\x1a\x03key \x01\x12\x63\n\x08ListKeys\x12!.evaltrail.api.v1.ListKeysRequest\x1a\".evaltrail.api.v1.ListKeysResponse\"\x10\xca\xf3\x18\x0c\x08\x03\x12\x08GET keys\x12r\n\tRevokeKey\x12\".evaltrail.api.v1.RevokeKeyRequest\x1a#.evaltrail.api.v1.RevokeKeyResponse\"\x1c\xca\xf3\x18\x18\x08\x03\x12\x14\x44\x45LETE keys/{key_id}\x1a\x0b\xc2\xf3\x18\x07gatewayb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -35,6 +35,8 @@ if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_LISTPROJECTSRESPONSE'].fields_by_name['next_cursor']._loaded_options = None
   _globals['_LISTPROJECTSRESPONSE'].fields_by_name['next_cursor']._serialized_options = b'\330\363\030\001'
+  _globals['_UPDATEPROJECTREQUEST'].fields_by_name['retention_days']._loaded_options = None
+  _globals['_UPDATEPROJECTREQUEST'].fields_by_name['retention_days']._serialized_options = b'\330\363\030\001'
   _globals['_LISTKEYSRESPONSE'].fields_by_name['next_cursor']._loaded_options = None
   _globals['_LISTKEYSRESPONSE'].fields_by_name['next_cursor']._serialized_options = b'\330\363\030\001'
   _globals['_ACCESSSERVICE']._loaded_options = None
@@ -52,33 +54,33 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_ACCESSSERVICE'].methods_by_name['RevokeKey']._loaded_options = None
   _globals['_ACCESSSERVICE'].methods_by_name['RevokeKey']._serialized_options = b'\312\363\030\030\010\003\022\024DELETE keys/{key_id}'
   _globals['_PROJECT']._serialized_start=116
-  _globals['_PROJECT']._serialized_end=199
-  _globals['_KEY']._serialized_start=202
-  _globals['_KEY']._serialized_end=365
-  _globals['_CREATEPROJECTREQUEST']._serialized_start=367
-  _globals['_CREATEPROJECTREQUEST']._serialized_end=403
-  _globals['_CREATEPROJECTRESPONSE']._serialized_start=405
-  _globals['_CREATEPROJECTRESPONSE']._serialized_end=472
-  _globals['_LISTPROJECTSREQUEST']._serialized_start=474
-  _globals['_LISTPROJECTSREQUEST']._serialized_end=540
-  _globals['_LISTPROJECTSRESPONSE']._serialized_start=542
-  _globals['_LISTPROJECTSRESPONSE']._serialized_end=657
-  _globals['_UPDATEPROJECTREQUEST']._serialized_start=659
-  _globals['_UPDATEPROJECTREQUEST']._serialized_end=715
-  _globals['_UPDATEPROJECTRESPONSE']._serialized_start=717
-  _globals['_UPDATEPROJECTRESPONSE']._serialized_end=784
-  _globals['_CREATEKEYREQUEST']._serialized_start=786
-  _globals['_CREATEKEYREQUEST']._serialized_end=876
-  _globals['_CREATEKEYRESPONSE']._serialized_start=878
-  _globals['_CREATEKEYRESPONSE']._serialized_end=933
-  _globals['_LISTKEYSREQUEST']._serialized_start=935
-  _globals['_LISTKEYSREQUEST']._serialized_end=1017
-  _globals['_LISTKEYSRESPONSE']._serialized_start=1019
-  _globals['_LISTKEYSRESPONSE']._serialized_end=1122
-  _globals['_REVOKEKEYREQUEST']._serialized_start=1124
-  _globals['_REVOKEKEYREQUEST']._serialized_end=1158
-  _globals['_REVOKEKEYRESPONSE']._serialized_start=1160
-  _globals['_REVOKEKEYRESPONSE']._serialized_end=1179
-  _globals['_ACCESSSERVICE']._serialized_start=1182
-  _globals['_ACCESSSERVICE']._serialized_end=1934
+  _globals['_PROJECT']._serialized_end=223
+  _globals['_KEY']._serialized_start=226
+  _globals['_KEY']._serialized_end=389
+  _globals['_CREATEPROJECTREQUEST']._serialized_start=391
+  _globals['_CREATEPROJECTREQUEST']._serialized_end=451
+  _globals['_CREATEPROJECTRESPONSE']._serialized_start=453
+  _globals['_CREATEPROJECTRESPONSE']._serialized_end=520
+  _globals['_LISTPROJECTSREQUEST']._serialized_start=522
+  _globals['_LISTPROJECTSREQUEST']._serialized_end=588
+  _globals['_LISTPROJECTSRESPONSE']._serialized_start=590
+  _globals['_LISTPROJECTSRESPONSE']._serialized_end=705
+  _globals['_UPDATEPROJECTREQUEST']._serialized_start=707
+  _globals['_UPDATEPROJECTREQUEST']._serialized_end=817
+  _globals['_UPDATEPROJECTRESPONSE']._serialized_start=819
+  _globals['_UPDATEPROJECTRESPONSE']._serialized_end=886
+  _globals['_CREATEKEYREQUEST']._serialized_start=888
+  _globals['_CREATEKEYREQUEST']._serialized_end=978
+  _globals['_CREATEKEYRESPONSE']._serialized_start=980
+  _globals['_CREATEKEYRESPONSE']._serialized_end=1035
+  _globals['_LISTKEYSREQUEST']._serialized_start=1037
+  _globals['_LISTKEYSREQUEST']._serialized_end=1119
+  _globals['_LISTKEYSRESPONSE']._serialized_start=1121
+  _globals['_LISTKEYSRESPONSE']._serialized_end=1224
+  _globals['_REVOKEKEYREQUEST']._serialized_start=1226
+  _globals['_REVOKEKEYREQUEST']._serialized_end=1260
+  _globals['_REVOKEKEYRESPONSE']._serialized_start=1262
+  _globals['_REVOKEKEYRESPONSE']._serialized_end=1281
+  _globals['_ACCESSSERVICE']._serialized_start=1284
+  _globals['_ACCESSSERVICE']._serialized_end=2036
 # @@protoc_insertion_point(module_scope)

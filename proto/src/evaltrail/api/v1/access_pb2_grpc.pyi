@@ -38,7 +38,7 @@ class AccessServiceStub:
     ListProjects: _grpc.UnaryUnaryMultiCallable[_access_pb2.ListProjectsRequest, _access_pb2.ListProjectsResponse]
     """Lists the projects that the key may see, by name."""
     UpdateProject: _grpc.UnaryUnaryMultiCallable[_access_pb2.UpdateProjectRequest, _access_pb2.UpdateProjectResponse]
-    """Renames a project."""
+    """Changes a project's name or retention."""
     CreateKey: _grpc.UnaryUnaryMultiCallable[_access_pb2.CreateKeyRequest, _access_pb2.CreateKeyResponse]
     """Makes a key. Only this reply shows its secret."""
     ListKeys: _grpc.UnaryUnaryMultiCallable[_access_pb2.ListKeysRequest, _access_pb2.ListKeysResponse]
@@ -56,7 +56,7 @@ class AccessServiceAsyncStub(AccessServiceStub):
     ListProjects: _aio.UnaryUnaryMultiCallable[_access_pb2.ListProjectsRequest, _access_pb2.ListProjectsResponse]  # type: ignore[assignment]
     """Lists the projects that the key may see, by name."""
     UpdateProject: _aio.UnaryUnaryMultiCallable[_access_pb2.UpdateProjectRequest, _access_pb2.UpdateProjectResponse]  # type: ignore[assignment]
-    """Renames a project."""
+    """Changes a project's name or retention."""
     CreateKey: _aio.UnaryUnaryMultiCallable[_access_pb2.CreateKeyRequest, _access_pb2.CreateKeyResponse]  # type: ignore[assignment]
     """Makes a key. Only this reply shows its secret."""
     ListKeys: _aio.UnaryUnaryMultiCallable[_access_pb2.ListKeysRequest, _access_pb2.ListKeysResponse]  # type: ignore[assignment]
@@ -89,7 +89,7 @@ class AccessServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _access_pb2.UpdateProjectRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_access_pb2.UpdateProjectResponse, _abc.Awaitable[_access_pb2.UpdateProjectResponse]]:
-        """Renames a project."""
+        """Changes a project's name or retention."""
 
     @_abc_1.abstractmethod
     def CreateKey(

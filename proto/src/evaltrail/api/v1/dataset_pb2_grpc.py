@@ -66,6 +66,11 @@ class DatasetServiceStub:
                 request_serializer=evaltrail_dot_api_dot_v1_dot_dataset__pb2.UndeleteDatasetRequest.SerializeToString,
                 response_deserializer=evaltrail_dot_api_dot_v1_dot_dataset__pb2.UndeleteDatasetResponse.FromString,
                 _registered_method=True)
+        self.EraseDataset = channel.unary_unary(
+                '/evaltrail.api.v1.DatasetService/EraseDataset',
+                request_serializer=evaltrail_dot_api_dot_v1_dot_dataset__pb2.EraseDatasetRequest.SerializeToString,
+                response_deserializer=evaltrail_dot_api_dot_v1_dot_dataset__pb2.EraseDatasetResponse.FromString,
+                _registered_method=True)
         self.WriteItems = channel.unary_unary(
                 '/evaltrail.api.v1.DatasetService/WriteItems',
                 request_serializer=evaltrail_dot_api_dot_v1_dot_dataset__pb2.WriteItemsRequest.SerializeToString,
@@ -85,6 +90,11 @@ class DatasetServiceStub:
                 '/evaltrail.api.v1.DatasetService/DeleteItems',
                 request_serializer=evaltrail_dot_api_dot_v1_dot_dataset__pb2.DeleteItemsRequest.SerializeToString,
                 response_deserializer=evaltrail_dot_api_dot_v1_dot_dataset__pb2.DeleteItemsResponse.FromString,
+                _registered_method=True)
+        self.EraseItems = channel.unary_unary(
+                '/evaltrail.api.v1.DatasetService/EraseItems',
+                request_serializer=evaltrail_dot_api_dot_v1_dot_dataset__pb2.EraseItemsRequest.SerializeToString,
+                response_deserializer=evaltrail_dot_api_dot_v1_dot_dataset__pb2.EraseItemsResponse.FromString,
                 _registered_method=True)
         self.ListItems = channel.unary_unary(
                 '/evaltrail.api.v1.DatasetService/ListItems',
@@ -182,7 +192,7 @@ class DatasetServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def DeleteDataset(self, request, context):
-        """Hides a dataset and frees its name. Its experiments stay.
+        """Hides a dataset and frees its name. Its experiments stay. After 30 days it is erased.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -190,6 +200,13 @@ class DatasetServiceServicer:
 
     def UndeleteDataset(self, request, context):
         """Brings a deleted dataset back, if its name is free.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def EraseDataset(self, request, context):
+        """Erases a dataset, deleted or not, with all its versions. Its experiments stay.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -218,6 +235,14 @@ class DatasetServiceServicer:
 
     def DeleteItems(self, request, context):
         """Leaves items out of later versions. Earlier versions keep them.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def EraseItems(self, request, context):
+        """Erases items from every version, with the rows made from them. Runs of the dataset that are
+        under way fail, since their workers may hold the items.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -340,6 +365,11 @@ def add_DatasetServiceServicer_to_server(servicer, server):
                     request_deserializer=evaltrail_dot_api_dot_v1_dot_dataset__pb2.UndeleteDatasetRequest.FromString,
                     response_serializer=evaltrail_dot_api_dot_v1_dot_dataset__pb2.UndeleteDatasetResponse.SerializeToString,
             ),
+            'EraseDataset': grpc.unary_unary_rpc_method_handler(
+                    servicer.EraseDataset,
+                    request_deserializer=evaltrail_dot_api_dot_v1_dot_dataset__pb2.EraseDatasetRequest.FromString,
+                    response_serializer=evaltrail_dot_api_dot_v1_dot_dataset__pb2.EraseDatasetResponse.SerializeToString,
+            ),
             'WriteItems': grpc.unary_unary_rpc_method_handler(
                     servicer.WriteItems,
                     request_deserializer=evaltrail_dot_api_dot_v1_dot_dataset__pb2.WriteItemsRequest.FromString,
@@ -359,6 +389,11 @@ def add_DatasetServiceServicer_to_server(servicer, server):
                     servicer.DeleteItems,
                     request_deserializer=evaltrail_dot_api_dot_v1_dot_dataset__pb2.DeleteItemsRequest.FromString,
                     response_serializer=evaltrail_dot_api_dot_v1_dot_dataset__pb2.DeleteItemsResponse.SerializeToString,
+            ),
+            'EraseItems': grpc.unary_unary_rpc_method_handler(
+                    servicer.EraseItems,
+                    request_deserializer=evaltrail_dot_api_dot_v1_dot_dataset__pb2.EraseItemsRequest.FromString,
+                    response_serializer=evaltrail_dot_api_dot_v1_dot_dataset__pb2.EraseItemsResponse.SerializeToString,
             ),
             'ListItems': grpc.unary_unary_rpc_method_handler(
                     servicer.ListItems,
@@ -596,6 +631,33 @@ class DatasetService:
             _registered_method=True)
 
     @staticmethod
+    def EraseDataset(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/evaltrail.api.v1.DatasetService/EraseDataset',
+            evaltrail_dot_api_dot_v1_dot_dataset__pb2.EraseDatasetRequest.SerializeToString,
+            evaltrail_dot_api_dot_v1_dot_dataset__pb2.EraseDatasetResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
     def WriteItems(request,
             target,
             options=(),
@@ -693,6 +755,33 @@ class DatasetService:
             '/evaltrail.api.v1.DatasetService/DeleteItems',
             evaltrail_dot_api_dot_v1_dot_dataset__pb2.DeleteItemsRequest.SerializeToString,
             evaltrail_dot_api_dot_v1_dot_dataset__pb2.DeleteItemsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def EraseItems(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/evaltrail.api.v1.DatasetService/EraseItems',
+            evaltrail_dot_api_dot_v1_dot_dataset__pb2.EraseItemsRequest.SerializeToString,
+            evaltrail_dot_api_dot_v1_dot_dataset__pb2.EraseItemsResponse.FromString,
             options,
             channel_credentials,
             insecure,

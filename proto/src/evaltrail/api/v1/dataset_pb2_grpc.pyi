@@ -44,9 +44,11 @@ class DatasetServiceStub:
     UpdateDataset: _grpc.UnaryUnaryMultiCallable[_dataset_pb2.UpdateDatasetRequest, _dataset_pb2.UpdateDatasetResponse]
     """Changes the fields given. A schema that active items would break is refused."""
     DeleteDataset: _grpc.UnaryUnaryMultiCallable[_dataset_pb2.DeleteDatasetRequest, _dataset_pb2.DeleteDatasetResponse]
-    """Hides a dataset and frees its name. Its experiments stay."""
+    """Hides a dataset and frees its name. Its experiments stay. After 30 days it is erased."""
     UndeleteDataset: _grpc.UnaryUnaryMultiCallable[_dataset_pb2.UndeleteDatasetRequest, _dataset_pb2.UndeleteDatasetResponse]
     """Brings a deleted dataset back, if its name is free."""
+    EraseDataset: _grpc.UnaryUnaryMultiCallable[_dataset_pb2.EraseDatasetRequest, _dataset_pb2.EraseDatasetResponse]
+    """Erases a dataset, deleted or not, with all its versions. Its experiments stay."""
     WriteItems: _grpc.UnaryUnaryMultiCallable[_dataset_pb2.WriteItemsRequest, _dataset_pb2.WriteItemsResponse]
     """Adds and edits items, all or nothing."""
     ArchiveItems: _grpc.UnaryUnaryMultiCallable[_dataset_pb2.ArchiveItemsRequest, _dataset_pb2.ArchiveItemsResponse]
@@ -55,6 +57,10 @@ class DatasetServiceStub:
     """Makes archived items active again."""
     DeleteItems: _grpc.UnaryUnaryMultiCallable[_dataset_pb2.DeleteItemsRequest, _dataset_pb2.DeleteItemsResponse]
     """Leaves items out of later versions. Earlier versions keep them."""
+    EraseItems: _grpc.UnaryUnaryMultiCallable[_dataset_pb2.EraseItemsRequest, _dataset_pb2.EraseItemsResponse]
+    """Erases items from every version, with the rows made from them. Runs of the dataset that are
+    under way fail, since their workers may hold the items.
+    """
     ListItems: _grpc.UnaryUnaryMultiCallable[_dataset_pb2.ListItemsRequest, _dataset_pb2.ListItemsResponse]
     """Lists the items of one version, in the order they were added."""
     FindItems: _grpc.UnaryUnaryMultiCallable[_dataset_pb2.FindItemsRequest, _dataset_pb2.FindItemsResponse]
@@ -96,9 +102,11 @@ class DatasetServiceAsyncStub(DatasetServiceStub):
     UpdateDataset: _aio.UnaryUnaryMultiCallable[_dataset_pb2.UpdateDatasetRequest, _dataset_pb2.UpdateDatasetResponse]  # type: ignore[assignment]
     """Changes the fields given. A schema that active items would break is refused."""
     DeleteDataset: _aio.UnaryUnaryMultiCallable[_dataset_pb2.DeleteDatasetRequest, _dataset_pb2.DeleteDatasetResponse]  # type: ignore[assignment]
-    """Hides a dataset and frees its name. Its experiments stay."""
+    """Hides a dataset and frees its name. Its experiments stay. After 30 days it is erased."""
     UndeleteDataset: _aio.UnaryUnaryMultiCallable[_dataset_pb2.UndeleteDatasetRequest, _dataset_pb2.UndeleteDatasetResponse]  # type: ignore[assignment]
     """Brings a deleted dataset back, if its name is free."""
+    EraseDataset: _aio.UnaryUnaryMultiCallable[_dataset_pb2.EraseDatasetRequest, _dataset_pb2.EraseDatasetResponse]  # type: ignore[assignment]
+    """Erases a dataset, deleted or not, with all its versions. Its experiments stay."""
     WriteItems: _aio.UnaryUnaryMultiCallable[_dataset_pb2.WriteItemsRequest, _dataset_pb2.WriteItemsResponse]  # type: ignore[assignment]
     """Adds and edits items, all or nothing."""
     ArchiveItems: _aio.UnaryUnaryMultiCallable[_dataset_pb2.ArchiveItemsRequest, _dataset_pb2.ArchiveItemsResponse]  # type: ignore[assignment]
@@ -107,6 +115,10 @@ class DatasetServiceAsyncStub(DatasetServiceStub):
     """Makes archived items active again."""
     DeleteItems: _aio.UnaryUnaryMultiCallable[_dataset_pb2.DeleteItemsRequest, _dataset_pb2.DeleteItemsResponse]  # type: ignore[assignment]
     """Leaves items out of later versions. Earlier versions keep them."""
+    EraseItems: _aio.UnaryUnaryMultiCallable[_dataset_pb2.EraseItemsRequest, _dataset_pb2.EraseItemsResponse]  # type: ignore[assignment]
+    """Erases items from every version, with the rows made from them. Runs of the dataset that are
+    under way fail, since their workers may hold the items.
+    """
     ListItems: _aio.UnaryUnaryMultiCallable[_dataset_pb2.ListItemsRequest, _dataset_pb2.ListItemsResponse]  # type: ignore[assignment]
     """Lists the items of one version, in the order they were added."""
     FindItems: _aio.UnaryUnaryMultiCallable[_dataset_pb2.FindItemsRequest, _dataset_pb2.FindItemsResponse]  # type: ignore[assignment]
@@ -175,7 +187,7 @@ class DatasetServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _dataset_pb2.DeleteDatasetRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_dataset_pb2.DeleteDatasetResponse, _abc.Awaitable[_dataset_pb2.DeleteDatasetResponse]]:
-        """Hides a dataset and frees its name. Its experiments stay."""
+        """Hides a dataset and frees its name. Its experiments stay. After 30 days it is erased."""
 
     @_abc_1.abstractmethod
     def UndeleteDataset(
@@ -184,6 +196,14 @@ class DatasetServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_dataset_pb2.UndeleteDatasetResponse, _abc.Awaitable[_dataset_pb2.UndeleteDatasetResponse]]:
         """Brings a deleted dataset back, if its name is free."""
+
+    @_abc_1.abstractmethod
+    def EraseDataset(
+        self,
+        request: _dataset_pb2.EraseDatasetRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_dataset_pb2.EraseDatasetResponse, _abc.Awaitable[_dataset_pb2.EraseDatasetResponse]]:
+        """Erases a dataset, deleted or not, with all its versions. Its experiments stay."""
 
     @_abc_1.abstractmethod
     def WriteItems(
@@ -216,6 +236,16 @@ class DatasetServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_dataset_pb2.DeleteItemsResponse, _abc.Awaitable[_dataset_pb2.DeleteItemsResponse]]:
         """Leaves items out of later versions. Earlier versions keep them."""
+
+    @_abc_1.abstractmethod
+    def EraseItems(
+        self,
+        request: _dataset_pb2.EraseItemsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_dataset_pb2.EraseItemsResponse, _abc.Awaitable[_dataset_pb2.EraseItemsResponse]]:
+        """Erases items from every version, with the rows made from them. Runs of the dataset that are
+        under way fail, since their workers may hold the items.
+        """
 
     @_abc_1.abstractmethod
     def ListItems(

@@ -132,6 +132,7 @@ class Experiment(_message.Message):
     CREATED_AT_FIELD_NUMBER: _builtins.int
     PLANNED_ROW_COUNT_FIELD_NUMBER: _builtins.int
     EXTERNAL_ID_FIELD_NUMBER: _builtins.int
+    ERASED_ROW_COUNT_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     project_id: _builtins.str
     name: _builtins.str
@@ -147,6 +148,8 @@ class Experiment(_message.Message):
     error_count: _builtins.int
     planned_row_count: _builtins.int
     external_id: _builtins.str
+    erased_row_count: _builtins.int
+    """Set if rows have been erased. They are not in `row_count`."""
     @_builtins.property
     def tags(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     @_builtins.property
@@ -174,10 +177,11 @@ class Experiment(_message.Message):
         created_at: _timestamp_pb2.Timestamp | None = ...,
         planned_row_count: _builtins.int | None = ...,
         external_id: _builtins.str | None = ...,
+        erased_row_count: _builtins.int | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_base_experiment_id", b"_base_experiment_id", "_dataset_id", b"_dataset_id", "_dataset_version", b"_dataset_version", "_external_id", b"_external_id", "_planned_row_count", b"_planned_row_count", "base_experiment_id", b"base_experiment_id", "created_at", b"created_at", "dataset_id", b"dataset_id", "dataset_version", b"dataset_version", "external_id", b"external_id", "planned_row_count", b"planned_row_count"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_base_experiment_id", b"_base_experiment_id", "_dataset_id", b"_dataset_id", "_dataset_version", b"_dataset_version", "_erased_row_count", b"_erased_row_count", "_external_id", b"_external_id", "_planned_row_count", b"_planned_row_count", "base_experiment_id", b"base_experiment_id", "created_at", b"created_at", "dataset_id", b"dataset_id", "dataset_version", b"dataset_version", "erased_row_count", b"erased_row_count", "external_id", b"external_id", "planned_row_count", b"planned_row_count"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_base_experiment_id", b"_base_experiment_id", "_dataset_id", b"_dataset_id", "_dataset_version", b"_dataset_version", "_external_id", b"_external_id", "_planned_row_count", b"_planned_row_count", "base_experiment_id", b"base_experiment_id", "created_at", b"created_at", "dataset_id", b"dataset_id", "dataset_version", b"dataset_version", "description", b"description", "error_count", b"error_count", "external_id", b"external_id", "id", b"id", "lower_is_better", b"lower_is_better", "metadata", b"metadata", "name", b"name", "parameters", b"parameters", "planned_row_count", b"planned_row_count", "project_id", b"project_id", "repo_info", b"repo_info", "row_count", b"row_count", "source", b"source", "tags", b"tags"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_base_experiment_id", b"_base_experiment_id", "_dataset_id", b"_dataset_id", "_dataset_version", b"_dataset_version", "_erased_row_count", b"_erased_row_count", "_external_id", b"_external_id", "_planned_row_count", b"_planned_row_count", "base_experiment_id", b"base_experiment_id", "created_at", b"created_at", "dataset_id", b"dataset_id", "dataset_version", b"dataset_version", "description", b"description", "erased_row_count", b"erased_row_count", "error_count", b"error_count", "external_id", b"external_id", "id", b"id", "lower_is_better", b"lower_is_better", "metadata", b"metadata", "name", b"name", "parameters", b"parameters", "planned_row_count", b"planned_row_count", "project_id", b"project_id", "repo_info", b"repo_info", "row_count", b"row_count", "source", b"source", "tags", b"tags"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__base_experiment_id: _TypeAlias = _typing.Literal["base_experiment_id"]  # noqa: Y015
     _WhichOneofArgType__base_experiment_id: _TypeAlias = _typing.Literal["_base_experiment_id", b"_base_experiment_id"]  # noqa: Y015
@@ -185,6 +189,8 @@ class Experiment(_message.Message):
     _WhichOneofArgType__dataset_id: _TypeAlias = _typing.Literal["_dataset_id", b"_dataset_id"]  # noqa: Y015
     _WhichOneofReturnType__dataset_version: _TypeAlias = _typing.Literal["dataset_version"]  # noqa: Y015
     _WhichOneofArgType__dataset_version: _TypeAlias = _typing.Literal["_dataset_version", b"_dataset_version"]  # noqa: Y015
+    _WhichOneofReturnType__erased_row_count: _TypeAlias = _typing.Literal["erased_row_count"]  # noqa: Y015
+    _WhichOneofArgType__erased_row_count: _TypeAlias = _typing.Literal["_erased_row_count", b"_erased_row_count"]  # noqa: Y015
     _WhichOneofReturnType__external_id: _TypeAlias = _typing.Literal["external_id"]  # noqa: Y015
     _WhichOneofArgType__external_id: _TypeAlias = _typing.Literal["_external_id", b"_external_id"]  # noqa: Y015
     _WhichOneofReturnType__planned_row_count: _TypeAlias = _typing.Literal["planned_row_count"]  # noqa: Y015
@@ -195,6 +201,8 @@ class Experiment(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__dataset_id) -> _WhichOneofReturnType__dataset_id | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__dataset_version) -> _WhichOneofReturnType__dataset_version | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__erased_row_count) -> _WhichOneofReturnType__erased_row_count | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__external_id) -> _WhichOneofReturnType__external_id | None: ...
     @_typing.overload
@@ -2163,3 +2171,124 @@ class GateResponse(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__base_revision) -> _WhichOneofReturnType__base_revision | None: ...
 
 Global___GateResponse: _TypeAlias = GateResponse  # noqa: Y015
+
+@_typing.final
+class EraseExperimentRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    EXPERIMENT_ID_FIELD_NUMBER: _builtins.int
+    experiment_id: _builtins.str
+    def __init__(
+        self,
+        *,
+        experiment_id: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["experiment_id", b"experiment_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___EraseExperimentRequest: _TypeAlias = EraseExperimentRequest  # noqa: Y015
+
+@_typing.final
+class EraseExperimentResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___EraseExperimentResponse: _TypeAlias = EraseExperimentResponse  # noqa: Y015
+
+@_typing.final
+class EraseRowsRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    EXPERIMENT_ID_FIELD_NUMBER: _builtins.int
+    IDS_FIELD_NUMBER: _builtins.int
+    experiment_id: _builtins.str
+    @_builtins.property
+    def ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    def __init__(
+        self,
+        *,
+        experiment_id: _builtins.str = ...,
+        ids: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["experiment_id", b"experiment_id", "ids", b"ids"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___EraseRowsRequest: _TypeAlias = EraseRowsRequest  # noqa: Y015
+
+@_typing.final
+class EraseRowsResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    MISSING_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def missing(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The ids that no row has. They are no error, so that the request can be sent again."""
+
+    def __init__(
+        self,
+        *,
+        missing: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["missing", b"missing"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___EraseRowsResponse: _TypeAlias = EraseRowsResponse  # noqa: Y015
+
+@_typing.final
+class EraseItemRowsRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    DATASET_ID_FIELD_NUMBER: _builtins.int
+    ITEM_IDS_FIELD_NUMBER: _builtins.int
+    dataset_id: _builtins.str
+    @_builtins.property
+    def item_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    def __init__(
+        self,
+        *,
+        dataset_id: _builtins.str = ...,
+        item_ids: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["dataset_id", b"dataset_id", "item_ids", b"item_ids"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___EraseItemRowsRequest: _TypeAlias = EraseItemRowsRequest  # noqa: Y015
+
+@_typing.final
+class EraseItemRowsResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ERASED_ROW_COUNT_FIELD_NUMBER: _builtins.int
+    erased_row_count: _builtins.int
+    def __init__(
+        self,
+        *,
+        erased_row_count: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["erased_row_count", b"erased_row_count"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___EraseItemRowsResponse: _TypeAlias = EraseItemRowsResponse  # noqa: Y015

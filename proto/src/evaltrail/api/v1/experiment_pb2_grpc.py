@@ -70,6 +70,21 @@ class ExperimentServiceStub:
                 request_serializer=evaltrail_dot_api_dot_v1_dot_experiment__pb2.CountExperimentsRequest.SerializeToString,
                 response_deserializer=evaltrail_dot_api_dot_v1_dot_experiment__pb2.CountExperimentsResponse.FromString,
                 _registered_method=True)
+        self.EraseExperiment = channel.unary_unary(
+                '/evaltrail.api.v1.ExperimentService/EraseExperiment',
+                request_serializer=evaltrail_dot_api_dot_v1_dot_experiment__pb2.EraseExperimentRequest.SerializeToString,
+                response_deserializer=evaltrail_dot_api_dot_v1_dot_experiment__pb2.EraseExperimentResponse.FromString,
+                _registered_method=True)
+        self.EraseRows = channel.unary_unary(
+                '/evaltrail.api.v1.ExperimentService/EraseRows',
+                request_serializer=evaltrail_dot_api_dot_v1_dot_experiment__pb2.EraseRowsRequest.SerializeToString,
+                response_deserializer=evaltrail_dot_api_dot_v1_dot_experiment__pb2.EraseRowsResponse.FromString,
+                _registered_method=True)
+        self.EraseItemRows = channel.unary_unary(
+                '/evaltrail.api.v1.ExperimentService/EraseItemRows',
+                request_serializer=evaltrail_dot_api_dot_v1_dot_experiment__pb2.EraseItemRowsRequest.SerializeToString,
+                response_deserializer=evaltrail_dot_api_dot_v1_dot_experiment__pb2.EraseItemRowsResponse.FromString,
+                _registered_method=True)
         self.WriteRows = channel.unary_unary(
                 '/evaltrail.api.v1.ExperimentService/WriteRows',
                 request_serializer=evaltrail_dot_api_dot_v1_dot_experiment__pb2.WriteRowsRequest.SerializeToString,
@@ -180,6 +195,28 @@ class ExperimentServiceServicer:
 
     def CountExperiments(self, request, context):
         """Counts the experiments on each of some datasets, for the dataset service.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def EraseExperiment(self, request, context):
+        """Erases an experiment, deleted or not, with all its rows.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def EraseRows(self, request, context):
+        """Erases rows, with their feedback and all that they ever held. Runs under way that may hold
+        them fail.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def EraseItemRows(self, request, context):
+        """Erases the rows made from items, in every experiment of their dataset. EraseItems calls this.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -307,6 +344,21 @@ def add_ExperimentServiceServicer_to_server(servicer, server):
                     servicer.CountExperiments,
                     request_deserializer=evaltrail_dot_api_dot_v1_dot_experiment__pb2.CountExperimentsRequest.FromString,
                     response_serializer=evaltrail_dot_api_dot_v1_dot_experiment__pb2.CountExperimentsResponse.SerializeToString,
+            ),
+            'EraseExperiment': grpc.unary_unary_rpc_method_handler(
+                    servicer.EraseExperiment,
+                    request_deserializer=evaltrail_dot_api_dot_v1_dot_experiment__pb2.EraseExperimentRequest.FromString,
+                    response_serializer=evaltrail_dot_api_dot_v1_dot_experiment__pb2.EraseExperimentResponse.SerializeToString,
+            ),
+            'EraseRows': grpc.unary_unary_rpc_method_handler(
+                    servicer.EraseRows,
+                    request_deserializer=evaltrail_dot_api_dot_v1_dot_experiment__pb2.EraseRowsRequest.FromString,
+                    response_serializer=evaltrail_dot_api_dot_v1_dot_experiment__pb2.EraseRowsResponse.SerializeToString,
+            ),
+            'EraseItemRows': grpc.unary_unary_rpc_method_handler(
+                    servicer.EraseItemRows,
+                    request_deserializer=evaltrail_dot_api_dot_v1_dot_experiment__pb2.EraseItemRowsRequest.FromString,
+                    response_serializer=evaltrail_dot_api_dot_v1_dot_experiment__pb2.EraseItemRowsResponse.SerializeToString,
             ),
             'WriteRows': grpc.unary_unary_rpc_method_handler(
                     servicer.WriteRows,
@@ -559,6 +611,87 @@ class ExperimentService:
             '/evaltrail.api.v1.ExperimentService/CountExperiments',
             evaltrail_dot_api_dot_v1_dot_experiment__pb2.CountExperimentsRequest.SerializeToString,
             evaltrail_dot_api_dot_v1_dot_experiment__pb2.CountExperimentsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def EraseExperiment(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/evaltrail.api.v1.ExperimentService/EraseExperiment',
+            evaltrail_dot_api_dot_v1_dot_experiment__pb2.EraseExperimentRequest.SerializeToString,
+            evaltrail_dot_api_dot_v1_dot_experiment__pb2.EraseExperimentResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def EraseRows(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/evaltrail.api.v1.ExperimentService/EraseRows',
+            evaltrail_dot_api_dot_v1_dot_experiment__pb2.EraseRowsRequest.SerializeToString,
+            evaltrail_dot_api_dot_v1_dot_experiment__pb2.EraseRowsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def EraseItemRows(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/evaltrail.api.v1.ExperimentService/EraseItemRows',
+            evaltrail_dot_api_dot_v1_dot_experiment__pb2.EraseItemRowsRequest.SerializeToString,
+            evaltrail_dot_api_dot_v1_dot_experiment__pb2.EraseItemRowsResponse.FromString,
             options,
             channel_credentials,
             insecure,

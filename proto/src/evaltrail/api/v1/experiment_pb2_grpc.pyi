@@ -47,6 +47,14 @@ class ExperimentServiceStub:
     """Brings a deleted experiment back, if its name is free."""
     CountExperiments: _grpc.UnaryUnaryMultiCallable[_experiment_pb2.CountExperimentsRequest, _experiment_pb2.CountExperimentsResponse]
     """Counts the experiments on each of some datasets, for the dataset service."""
+    EraseExperiment: _grpc.UnaryUnaryMultiCallable[_experiment_pb2.EraseExperimentRequest, _experiment_pb2.EraseExperimentResponse]
+    """Erases an experiment, deleted or not, with all its rows."""
+    EraseRows: _grpc.UnaryUnaryMultiCallable[_experiment_pb2.EraseRowsRequest, _experiment_pb2.EraseRowsResponse]
+    """Erases rows, with their feedback and all that they ever held. Runs under way that may hold
+    them fail.
+    """
+    EraseItemRows: _grpc.UnaryUnaryMultiCallable[_experiment_pb2.EraseItemRowsRequest, _experiment_pb2.EraseItemRowsResponse]
+    """Erases the rows made from items, in every experiment of their dataset. EraseItems calls this."""
     WriteRows: _grpc.UnaryUnaryMultiCallable[_experiment_pb2.WriteRowsRequest, _experiment_pb2.WriteRowsResponse]
     """Adds and updates rows, all or nothing."""
     StreamRows: _grpc.StreamStreamMultiCallable[_experiment_pb2.StreamRowsRequest, _experiment_pb2.StreamRowsResponse]
@@ -93,6 +101,14 @@ class ExperimentServiceAsyncStub(ExperimentServiceStub):
     """Brings a deleted experiment back, if its name is free."""
     CountExperiments: _aio.UnaryUnaryMultiCallable[_experiment_pb2.CountExperimentsRequest, _experiment_pb2.CountExperimentsResponse]  # type: ignore[assignment]
     """Counts the experiments on each of some datasets, for the dataset service."""
+    EraseExperiment: _aio.UnaryUnaryMultiCallable[_experiment_pb2.EraseExperimentRequest, _experiment_pb2.EraseExperimentResponse]  # type: ignore[assignment]
+    """Erases an experiment, deleted or not, with all its rows."""
+    EraseRows: _aio.UnaryUnaryMultiCallable[_experiment_pb2.EraseRowsRequest, _experiment_pb2.EraseRowsResponse]  # type: ignore[assignment]
+    """Erases rows, with their feedback and all that they ever held. Runs under way that may hold
+    them fail.
+    """
+    EraseItemRows: _aio.UnaryUnaryMultiCallable[_experiment_pb2.EraseItemRowsRequest, _experiment_pb2.EraseItemRowsResponse]  # type: ignore[assignment]
+    """Erases the rows made from items, in every experiment of their dataset. EraseItems calls this."""
     WriteRows: _aio.UnaryUnaryMultiCallable[_experiment_pb2.WriteRowsRequest, _experiment_pb2.WriteRowsResponse]  # type: ignore[assignment]
     """Adds and updates rows, all or nothing."""
     StreamRows: _aio.StreamStreamMultiCallable[_experiment_pb2.StreamRowsRequest, _experiment_pb2.StreamRowsResponse]  # type: ignore[assignment]
@@ -178,6 +194,32 @@ class ExperimentServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_experiment_pb2.CountExperimentsResponse, _abc.Awaitable[_experiment_pb2.CountExperimentsResponse]]:
         """Counts the experiments on each of some datasets, for the dataset service."""
+
+    @_abc_1.abstractmethod
+    def EraseExperiment(
+        self,
+        request: _experiment_pb2.EraseExperimentRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_experiment_pb2.EraseExperimentResponse, _abc.Awaitable[_experiment_pb2.EraseExperimentResponse]]:
+        """Erases an experiment, deleted or not, with all its rows."""
+
+    @_abc_1.abstractmethod
+    def EraseRows(
+        self,
+        request: _experiment_pb2.EraseRowsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_experiment_pb2.EraseRowsResponse, _abc.Awaitable[_experiment_pb2.EraseRowsResponse]]:
+        """Erases rows, with their feedback and all that they ever held. Runs under way that may hold
+        them fail.
+        """
+
+    @_abc_1.abstractmethod
+    def EraseItemRows(
+        self,
+        request: _experiment_pb2.EraseItemRowsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_experiment_pb2.EraseItemRowsResponse, _abc.Awaitable[_experiment_pb2.EraseItemRowsResponse]]:
+        """Erases the rows made from items, in every experiment of their dataset. EraseItems calls this."""
 
     @_abc_1.abstractmethod
     def WriteRows(

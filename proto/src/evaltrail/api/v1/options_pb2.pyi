@@ -100,6 +100,8 @@ rpc: _extension_dict._ExtensionFieldDescriptor[_descriptor_pb2.MethodOptions, Gl
 json: _extension_dict._ExtensionFieldDescriptor[_descriptor_pb2.FieldOptions, _builtins.bool]
 """The string is JSON text, which REST writes in place. An empty string means absent."""
 nullable: _extension_dict._ExtensionFieldDescriptor[_descriptor_pb2.FieldOptions, _builtins.bool]
-"""REST writes null when it is unset. Other unset fields are left out. In a request, null is ""."""
+"""REST writes null when it is unset. Other unset fields are left out. In a request, null is
+"" or 0.
+"""
 numeric: _extension_dict._ExtensionFieldDescriptor[_descriptor_pb2.FieldOptions, _builtins.bool]
 """REST takes a number as well as a string."""

@@ -126,6 +126,7 @@ class RunProgress(_message.Message):
     EVALUATED_FIELD_NUMBER: _builtins.int
     FAILED_FIELD_NUMBER: _builtins.int
     SKIPPED_COMPARISONS_FIELD_NUMBER: _builtins.int
+    ERASED_FIELD_NUMBER: _builtins.int
     total: _builtins.int
     """Items times repetitions."""
     generated: _builtins.int
@@ -136,6 +137,8 @@ class RunProgress(_message.Message):
     """Rows with an error in place of an output."""
     skipped_comparisons: _builtins.int
     """Scores not given because the item has no expected output."""
+    erased: _builtins.int
+    """Set if rows have been erased. They count towards the total alone."""
     def __init__(
         self,
         *,
@@ -144,12 +147,15 @@ class RunProgress(_message.Message):
         evaluated: _builtins.int = ...,
         failed: _builtins.int = ...,
         skipped_comparisons: _builtins.int = ...,
+        erased: _builtins.int | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_erased", b"_erased", "erased", b"erased"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["evaluated", b"evaluated", "failed", b"failed", "generated", b"generated", "skipped_comparisons", b"skipped_comparisons", "total", b"total"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_erased", b"_erased", "erased", b"erased", "evaluated", b"evaluated", "failed", b"failed", "generated", b"generated", "skipped_comparisons", b"skipped_comparisons", "total", b"total"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__erased: _TypeAlias = _typing.Literal["erased"]  # noqa: Y015
+    _WhichOneofArgType__erased: _TypeAlias = _typing.Literal["_erased", b"_erased"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__erased) -> _WhichOneofReturnType__erased | None: ...
 
 Global___RunProgress: _TypeAlias = RunProgress  # noqa: Y015
 

@@ -22,43 +22,48 @@ _runtime_version.ValidateProtobufRuntimeVersion(
 _sym_db = _symbol_database.Default()
 
 
+from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n!evaltrail/events/v1/dataset.proto\x12\x13\x65valtrail.events.v1\"2\n\x0e\x44\x61tasetCreated\x12\x12\n\ndataset_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\"2\n\x0e\x44\x61tasetUpdated\x12\x12\n\ndataset_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\"2\n\x0e\x44\x61tasetDeleted\x12\x12\n\ndataset_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\"4\n\x10\x44\x61tasetUndeleted\x12\x12\n\ndataset_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\"\x10\n\x0eSchemasChanged\"*\n\x08LabelSet\x12\r\n\x05label\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\x05\"\x1d\n\x0cLabelRemoved\x12\r\n\x05label\x18\x01 \x01(\t\"e\n\rVersionChange\x12\x0f\n\x07version\x18\x01 \x01(\x05\x12\r\n\x05\x61\x64\x64\x65\x64\x18\x02 \x01(\x03\x12\x0f\n\x07\x63hanged\x18\x03 \x01(\x03\x12\x0f\n\x07removed\x18\x04 \x01(\x03\x12\x12\n\nitem_count\x18\x05 \x01(\x03\"\x1e\n\x0bVersionNote\x12\x0f\n\x07message\x18\x01 \x01(\t\"B\n\x0cItemsWritten\x12\x32\n\x06\x63hange\x18\x01 \x01(\x0b\x32\".evaltrail.events.v1.VersionChange\"C\n\rItemsImported\x12\x32\n\x06\x63hange\x18\x01 \x01(\x0b\x32\".evaltrail.events.v1.VersionChange\"C\n\rItemsArchived\x12\x32\n\x06\x63hange\x18\x01 \x01(\x0b\x32\".evaltrail.events.v1.VersionChange\"E\n\x0fItemsUnarchived\x12\x32\n\x06\x63hange\x18\x01 \x01(\x0b\x32\".evaltrail.events.v1.VersionChange\"B\n\x0cItemsDeleted\x12\x32\n\x06\x63hange\x18\x01 \x01(\x0b\x32\".evaltrail.events.v1.VersionChange\"W\n\x0fVersionRestored\x12\x32\n\x06\x63hange\x18\x01 \x01(\x0b\x32\".evaltrail.events.v1.VersionChange\x12\x10\n\x08restored\x18\x02 \x01(\x05\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n!evaltrail/events/v1/dataset.proto\x12\x13\x65valtrail.events.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"2\n\x0e\x44\x61tasetCreated\x12\x12\n\ndataset_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\"2\n\x0e\x44\x61tasetUpdated\x12\x12\n\ndataset_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\"`\n\x0e\x44\x61tasetDeleted\x12\x12\n\ndataset_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12,\n\x08\x65rase_at\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"\x1d\n\rDatasetErased\x12\x0c\n\x04name\x18\x01 \x01(\t\"4\n\x10\x44\x61tasetUndeleted\x12\x12\n\ndataset_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\"\x10\n\x0eSchemasChanged\"*\n\x08LabelSet\x12\r\n\x05label\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\x05\"\x1d\n\x0cLabelRemoved\x12\r\n\x05label\x18\x01 \x01(\t\"e\n\rVersionChange\x12\x0f\n\x07version\x18\x01 \x01(\x05\x12\r\n\x05\x61\x64\x64\x65\x64\x18\x02 \x01(\x03\x12\x0f\n\x07\x63hanged\x18\x03 \x01(\x03\x12\x0f\n\x07removed\x18\x04 \x01(\x03\x12\x12\n\nitem_count\x18\x05 \x01(\x03\"\x1e\n\x0bVersionNote\x12\x0f\n\x07message\x18\x01 \x01(\t\"B\n\x0cItemsWritten\x12\x32\n\x06\x63hange\x18\x01 \x01(\x0b\x32\".evaltrail.events.v1.VersionChange\"C\n\rItemsImported\x12\x32\n\x06\x63hange\x18\x01 \x01(\x0b\x32\".evaltrail.events.v1.VersionChange\"C\n\rItemsArchived\x12\x32\n\x06\x63hange\x18\x01 \x01(\x0b\x32\".evaltrail.events.v1.VersionChange\"E\n\x0fItemsUnarchived\x12\x32\n\x06\x63hange\x18\x01 \x01(\x0b\x32\".evaltrail.events.v1.VersionChange\"B\n\x0cItemsDeleted\x12\x32\n\x06\x63hange\x18\x01 \x01(\x0b\x32\".evaltrail.events.v1.VersionChange\"W\n\x0fVersionRestored\x12\x32\n\x06\x63hange\x18\x01 \x01(\x0b\x32\".evaltrail.events.v1.VersionChange\x12\x10\n\x08restored\x18\x02 \x01(\x05\"P\n\x0bItemsErased\x12\x32\n\x06\x63hange\x18\x01 \x01(\x0b\x32\".evaltrail.events.v1.VersionChange\x12\r\n\x05\x63ount\x18\x02 \x01(\x03\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'evaltrail.events.v1.dataset_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_DATASETCREATED']._serialized_start=58
-  _globals['_DATASETCREATED']._serialized_end=108
-  _globals['_DATASETUPDATED']._serialized_start=110
-  _globals['_DATASETUPDATED']._serialized_end=160
-  _globals['_DATASETDELETED']._serialized_start=162
-  _globals['_DATASETDELETED']._serialized_end=212
-  _globals['_DATASETUNDELETED']._serialized_start=214
-  _globals['_DATASETUNDELETED']._serialized_end=266
-  _globals['_SCHEMASCHANGED']._serialized_start=268
-  _globals['_SCHEMASCHANGED']._serialized_end=284
-  _globals['_LABELSET']._serialized_start=286
-  _globals['_LABELSET']._serialized_end=328
-  _globals['_LABELREMOVED']._serialized_start=330
-  _globals['_LABELREMOVED']._serialized_end=359
-  _globals['_VERSIONCHANGE']._serialized_start=361
-  _globals['_VERSIONCHANGE']._serialized_end=462
-  _globals['_VERSIONNOTE']._serialized_start=464
-  _globals['_VERSIONNOTE']._serialized_end=494
-  _globals['_ITEMSWRITTEN']._serialized_start=496
-  _globals['_ITEMSWRITTEN']._serialized_end=562
-  _globals['_ITEMSIMPORTED']._serialized_start=564
-  _globals['_ITEMSIMPORTED']._serialized_end=631
-  _globals['_ITEMSARCHIVED']._serialized_start=633
-  _globals['_ITEMSARCHIVED']._serialized_end=700
-  _globals['_ITEMSUNARCHIVED']._serialized_start=702
-  _globals['_ITEMSUNARCHIVED']._serialized_end=771
-  _globals['_ITEMSDELETED']._serialized_start=773
-  _globals['_ITEMSDELETED']._serialized_end=839
-  _globals['_VERSIONRESTORED']._serialized_start=841
-  _globals['_VERSIONRESTORED']._serialized_end=928
+  _globals['_DATASETCREATED']._serialized_start=91
+  _globals['_DATASETCREATED']._serialized_end=141
+  _globals['_DATASETUPDATED']._serialized_start=143
+  _globals['_DATASETUPDATED']._serialized_end=193
+  _globals['_DATASETDELETED']._serialized_start=195
+  _globals['_DATASETDELETED']._serialized_end=291
+  _globals['_DATASETERASED']._serialized_start=293
+  _globals['_DATASETERASED']._serialized_end=322
+  _globals['_DATASETUNDELETED']._serialized_start=324
+  _globals['_DATASETUNDELETED']._serialized_end=376
+  _globals['_SCHEMASCHANGED']._serialized_start=378
+  _globals['_SCHEMASCHANGED']._serialized_end=394
+  _globals['_LABELSET']._serialized_start=396
+  _globals['_LABELSET']._serialized_end=438
+  _globals['_LABELREMOVED']._serialized_start=440
+  _globals['_LABELREMOVED']._serialized_end=469
+  _globals['_VERSIONCHANGE']._serialized_start=471
+  _globals['_VERSIONCHANGE']._serialized_end=572
+  _globals['_VERSIONNOTE']._serialized_start=574
+  _globals['_VERSIONNOTE']._serialized_end=604
+  _globals['_ITEMSWRITTEN']._serialized_start=606
+  _globals['_ITEMSWRITTEN']._serialized_end=672
+  _globals['_ITEMSIMPORTED']._serialized_start=674
+  _globals['_ITEMSIMPORTED']._serialized_end=741
+  _globals['_ITEMSARCHIVED']._serialized_start=743
+  _globals['_ITEMSARCHIVED']._serialized_end=810
+  _globals['_ITEMSUNARCHIVED']._serialized_start=812
+  _globals['_ITEMSUNARCHIVED']._serialized_end=881
+  _globals['_ITEMSDELETED']._serialized_start=883
+  _globals['_ITEMSDELETED']._serialized_end=949
+  _globals['_VERSIONRESTORED']._serialized_start=951
+  _globals['_VERSIONRESTORED']._serialized_end=1038
+  _globals['_ITEMSERASED']._serialized_start=1040
+  _globals['_ITEMSERASED']._serialized_end=1120
 # @@protoc_insertion_point(module_scope)

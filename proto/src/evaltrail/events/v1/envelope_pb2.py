@@ -27,7 +27,7 @@ from google.protobuf import any_pb2 as google_dot_protobuf_dot_any__pb2
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\"evaltrail/events/v1/envelope.proto\x12\x13\x65valtrail.events.v1\x1a\x1d\x65valtrail/api/v1/common.proto\x1a\x19google/protobuf/any.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xf2\x02\n\x08\x45nvelope\x12\x13\n\x0b\x65ntity_kind\x18\x01 \x01(\t\x12\x11\n\tentity_id\x18\x02 \x01(\t\x12\x10\n\x08revision\x18\x03 \x01(\x03\x12(\n\x04time\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x17\n\x0fprevious_digest\x18\x05 \x01(\x0c\x12+\n\x07\x65ntries\x18\x06 \x03(\x0b\x32\x1a.evaltrail.events.v1.Entry\x12.\n\x07\x64\x65tails\x18\x07 \x03(\x0b\x32\x1d.evaltrail.events.v1.ChunkRef\x12.\n\x07records\x18\x08 \x03(\x0b\x32\x1d.evaltrail.events.v1.ChunkRef\x12-\n\x07receipt\x18\t \x01(\x0b\x32\x1c.evaltrail.events.v1.Receipt\x12-\n\x07\x65rasure\x18\n \x01(\x0b\x32\x1c.evaltrail.events.v1.Erasure\"k\n\x07\x45rasure\x12\x12\n\neverything\x18\x01 \x01(\x08\x12\x36\n\x0creplacements\x18\x02 \x03(\x0b\x32 .evaltrail.events.v1.Replacement\x12\x14\n\x0c\x63ontent_head\x18\x03 \x01(\x04\"H\n\x0bReplacement\x12\x0e\n\x06\x64igest\x18\x01 \x01(\x0c\x12)\n\x02\x62y\x18\x02 \x01(\x0b\x32\x1d.evaltrail.events.v1.ChunkRef\"\x95\x01\n\x05\x45ntry\x12#\n\x05\x65vent\x18\x01 \x01(\x0b\x32\x14.google.protobuf.Any\x12&\n\x05\x61\x63tor\x18\x02 \x01(\x0b\x32\x17.evaltrail.api.v1.Actor\x12\x12\n\nrequest_id\x18\x03 \x01(\t\x12+\n\x06target\x18\x04 \x01(\x0b\x32\x1b.evaltrail.events.v1.Target\"6\n\x06Target\x12\x0c\n\x04type\x18\x01 \x01(\t\x12\n\n\x02id\x18\x02 \x01(\t\x12\x12\n\nproject_id\x18\x03 \x01(\t\"d\n\x07Receipt\x12\x0b\n\x03key\x18\x01 \x01(\x0c\x12\x1b\n\x13request_fingerprint\x18\x02 \x01(\x0c\x12/\n\x08response\x18\x03 \x03(\x0b\x32\x1d.evaltrail.events.v1.ChunkRef\"-\n\x08\x43hunkRef\x12\x0e\n\x06\x64igest\x18\x01 \x01(\x0c\x12\x11\n\tsequences\x18\x02 \x03(\x04\"&\n\x05\x43hunk\x12\x0c\n\x04salt\x18\x01 \x01(\x0c\x12\x0f\n\x07records\x18\x02 \x03(\x0c\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\"evaltrail/events/v1/envelope.proto\x12\x13\x65valtrail.events.v1\x1a\x1d\x65valtrail/api/v1/common.proto\x1a\x19google/protobuf/any.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xf2\x02\n\x08\x45nvelope\x12\x13\n\x0b\x65ntity_kind\x18\x01 \x01(\t\x12\x11\n\tentity_id\x18\x02 \x01(\t\x12\x10\n\x08revision\x18\x03 \x01(\x03\x12(\n\x04time\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x17\n\x0fprevious_digest\x18\x05 \x01(\x0c\x12+\n\x07\x65ntries\x18\x06 \x03(\x0b\x32\x1a.evaltrail.events.v1.Entry\x12.\n\x07\x64\x65tails\x18\x07 \x03(\x0b\x32\x1d.evaltrail.events.v1.ChunkRef\x12.\n\x07records\x18\x08 \x03(\x0b\x32\x1d.evaltrail.events.v1.ChunkRef\x12-\n\x07receipt\x18\t \x01(\x0b\x32\x1c.evaltrail.events.v1.Receipt\x12-\n\x07\x65rasure\x18\n \x01(\x0b\x32\x1c.evaltrail.events.v1.Erasure\"h\n\x07\x45rasure\x12\x12\n\neverything\x18\x01 \x01(\x08\x12\x33\n\x0creplacements\x18\x02 \x03(\x0b\x32\x1d.evaltrail.events.v1.ChunkRef\x12\x14\n\x0c\x63ontent_head\x18\x03 \x01(\x04\"H\n\x0bReplacement\x12\x0e\n\x06\x64igest\x18\x01 \x01(\x0c\x12)\n\x02\x62y\x18\x02 \x01(\x0b\x32\x1d.evaltrail.events.v1.ChunkRef\"\x95\x01\n\x05\x45ntry\x12#\n\x05\x65vent\x18\x01 \x01(\x0b\x32\x14.google.protobuf.Any\x12&\n\x05\x61\x63tor\x18\x02 \x01(\x0b\x32\x17.evaltrail.api.v1.Actor\x12\x12\n\nrequest_id\x18\x03 \x01(\t\x12+\n\x06target\x18\x04 \x01(\x0b\x32\x1b.evaltrail.events.v1.Target\"6\n\x06Target\x12\x0c\n\x04type\x18\x01 \x01(\t\x12\n\n\x02id\x18\x02 \x01(\t\x12\x12\n\nproject_id\x18\x03 \x01(\t\"d\n\x07Receipt\x12\x0b\n\x03key\x18\x01 \x01(\x0c\x12\x1b\n\x13request_fingerprint\x18\x02 \x01(\x0c\x12/\n\x08response\x18\x03 \x03(\x0b\x32\x1d.evaltrail.events.v1.ChunkRef\"-\n\x08\x43hunkRef\x12\x0e\n\x06\x64igest\x18\x01 \x01(\x0c\x12\x11\n\tsequences\x18\x02 \x03(\x04\"&\n\x05\x43hunk\x12\x0c\n\x04salt\x18\x01 \x01(\x0c\x12\x0f\n\x07records\x18\x02 \x03(\x0c\"\x1e\n\tPositions\x12\x11\n\tpositions\x18\x01 \x03(\x03\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -37,17 +37,19 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_ENVELOPE']._serialized_start=151
   _globals['_ENVELOPE']._serialized_end=521
   _globals['_ERASURE']._serialized_start=523
-  _globals['_ERASURE']._serialized_end=630
-  _globals['_REPLACEMENT']._serialized_start=632
-  _globals['_REPLACEMENT']._serialized_end=704
-  _globals['_ENTRY']._serialized_start=707
-  _globals['_ENTRY']._serialized_end=856
-  _globals['_TARGET']._serialized_start=858
-  _globals['_TARGET']._serialized_end=912
-  _globals['_RECEIPT']._serialized_start=914
-  _globals['_RECEIPT']._serialized_end=1014
-  _globals['_CHUNKREF']._serialized_start=1016
-  _globals['_CHUNKREF']._serialized_end=1061
-  _globals['_CHUNK']._serialized_start=1063
-  _globals['_CHUNK']._serialized_end=1101
+  _globals['_ERASURE']._serialized_end=627
+  _globals['_REPLACEMENT']._serialized_start=629
+  _globals['_REPLACEMENT']._serialized_end=701
+  _globals['_ENTRY']._serialized_start=704
+  _globals['_ENTRY']._serialized_end=853
+  _globals['_TARGET']._serialized_start=855
+  _globals['_TARGET']._serialized_end=909
+  _globals['_RECEIPT']._serialized_start=911
+  _globals['_RECEIPT']._serialized_end=1011
+  _globals['_CHUNKREF']._serialized_start=1013
+  _globals['_CHUNKREF']._serialized_end=1058
+  _globals['_CHUNK']._serialized_start=1060
+  _globals['_CHUNK']._serialized_end=1098
+  _globals['_POSITIONS']._serialized_start=1100
+  _globals['_POSITIONS']._serialized_end=1130
 # @@protoc_insertion_point(module_scope)

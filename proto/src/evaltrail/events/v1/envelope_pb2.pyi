@@ -101,18 +101,20 @@ class Erasure(_message.Message):
     REPLACEMENTS_FIELD_NUMBER: _builtins.int
     CONTENT_HEAD_FIELD_NUMBER: _builtins.int
     everything: _builtins.bool
-    """Every chunk that an earlier envelope names is gone."""
+    """Every chunk that an earlier envelope names is gone, and the entity takes no more commands."""
     content_head: _builtins.int
     """The content stream's last sequence when this was decided. The entity's messages up to it that
     no envelope still names are deleted, which includes those of commands that failed.
     """
     @_builtins.property
-    def replacements(self) -> _containers.RepeatedCompositeFieldContainer[Global___Replacement]: ...
+    def replacements(self) -> _containers.RepeatedCompositeFieldContainer[Global___ChunkRef]:
+        """Records: each Replacement. They have a subject of their own, which is never erased."""
+
     def __init__(
         self,
         *,
         everything: _builtins.bool = ...,
-        replacements: _abc.Iterable[Global___Replacement] | None = ...,
+        replacements: _abc.Iterable[Global___ChunkRef] | None = ...,
         content_head: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
@@ -133,7 +135,7 @@ class Replacement(_message.Message):
     """Of a chunk that an earlier envelope or replacement names."""
     @_builtins.property
     def by(self) -> Global___ChunkRef:
-        """The same chunk without what was erased."""
+        """The same chunk without what was erased. Unset if nothing is left of it."""
 
     def __init__(
         self,
@@ -290,3 +292,25 @@ class Chunk(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Chunk: _TypeAlias = Chunk  # noqa: Y015
+
+@_typing.final
+class Positions(_message.Message):
+    """The details of an erasure of records: their places, since their ids are erased too."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    POSITIONS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def positions(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]: ...
+    def __init__(
+        self,
+        *,
+        positions: _abc.Iterable[_builtins.int] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["positions", b"positions"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Positions: _TypeAlias = Positions  # noqa: Y015

@@ -10,6 +10,7 @@ from evaltrail.api.v1 import experiment_pb2 as _experiment_pb2
 from evaltrail.api.v1 import run_pb2 as _run_pb2
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
+from google.protobuf import timestamp_pb2 as _timestamp_pb2
 from google.protobuf.internal import containers as _containers
 import builtins as _builtins
 import sys
@@ -131,21 +132,52 @@ class ExperimentDeleted(_message.Message):
 
     EXPERIMENT_ID_FIELD_NUMBER: _builtins.int
     NAME_FIELD_NUMBER: _builtins.int
+    ERASE_AT_FIELD_NUMBER: _builtins.int
+    HAS_EXPIRED_FIELD_NUMBER: _builtins.int
     experiment_id: _builtins.str
     name: _builtins.str
+    has_expired: _builtins.bool
+    """It outlived its project's retention."""
+    @_builtins.property
+    def erase_at(self) -> _timestamp_pb2.Timestamp:
+        """Unset if it is erased only on request."""
+
     def __init__(
         self,
         *,
         experiment_id: _builtins.str = ...,
         name: _builtins.str = ...,
+        erase_at: _timestamp_pb2.Timestamp | None = ...,
+        has_expired: _builtins.bool = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["erase_at", b"erase_at"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["experiment_id", b"experiment_id", "name", b"name"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["erase_at", b"erase_at", "experiment_id", b"experiment_id", "has_expired", b"has_expired", "name", b"name"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___ExperimentDeleted: _TypeAlias = ExperimentDeleted  # noqa: Y015
+
+@_typing.final
+class ExperimentErased(_message.Message):
+    """In a project's catalog, once for each target."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ExperimentErased: _TypeAlias = ExperimentErased  # noqa: Y015
 
 @_typing.final
 class ExperimentUndeleted(_message.Message):
@@ -303,6 +335,27 @@ class RowsWritten(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___RowsWritten: _TypeAlias = RowsWritten  # noqa: Y015
+
+@_typing.final
+class RowsErased(_message.Message):
+    """Details: the rows' Positions. Later rows move up."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    COUNT_FIELD_NUMBER: _builtins.int
+    count: _builtins.int
+    def __init__(
+        self,
+        *,
+        count: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["count", b"count"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RowsErased: _TypeAlias = RowsErased  # noqa: Y015
 
 @_typing.final
 class RunCreated(_message.Message):

@@ -1,6 +1,6 @@
 """The stated limits, and the checks on plain text."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from evaltrail.core.errors import Invalid, TooLarge
 
@@ -53,6 +53,15 @@ def check_name(field: str, name: str) -> None:
 def check_names(field: str, names: Iterable[str]) -> None:
     for name in names:
         check_name(field, name)
+
+
+def check_ids(ids: Sequence[str]) -> list[str]:
+    """Returns them without repeats."""
+    check_count("ids", len(ids))
+    if not ids:
+        raise Invalid('"ids" is missing or empty')
+    check_names("ids", ids)
+    return list(dict.fromkeys(ids))
 
 
 def check_range(field: str, value: float, highest: int) -> None:

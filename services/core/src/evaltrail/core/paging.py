@@ -39,13 +39,13 @@ def read_cursor(cursor: str, shape: type[T]) -> T | None:
         raise Invalid('"cursor" is not one that this list gave; start again without it') from None
 
 
-def _write_cursor(place: Any) -> str:
+def cursor_of(place: Any) -> str:
     return base64.urlsafe_b64encode(msgspec.msgpack.encode(place)).decode().rstrip("=")
 
 
 def cursor_at(*place: float | None) -> str | None:
     """The place ends with a position, which is None at the end of the list."""
-    return None if place[-1] is None else _write_cursor(place)
+    return None if place[-1] is None else cursor_of(place)
 
 
 def page(
@@ -54,4 +54,4 @@ def page(
     """Split what a query for `size + 1` found into the page and the cursor of the next."""
     if len(found) <= size:
         return found, None
-    return found[:size], _write_cursor(place(found[size - 1]))
+    return found[:size], cursor_of(place(found[size - 1]))

@@ -22,6 +22,7 @@ from evaltrail.core.rpc.keyring import SERVICE, STALE_SECONDS_MAX, Keyring
 from evaltrail.core.rpc.peers import Peers
 from evaltrail.core.rpc.server import Server
 from evaltrail.core.settings import Settings
+from evaltrail.core.store.erasing import Eraser
 from evaltrail.core.store.journal_service import JournalService
 from evaltrail.core.store.projection import Projection
 from evaltrail.core.store.store import Store
@@ -73,6 +74,11 @@ class Process:
         self.keep_current(store.following)
         self.server.add(audit_pb2, "JournalService", JournalService(store))
         return store
+
+    def eraser_for(self, store: Store) -> Eraser:
+        eraser = Eraser(store)
+        self.in_background(eraser.sweeping.run())
+        return eraser
 
     async def serve(self, assemble: Callable[["Process"], Awaitable[None]]) -> None:
         async with self.closing:

@@ -34,6 +34,8 @@ class Settings(msgspec.Struct, frozen=True, rename=lambda name: f"EVALTRAIL_{nam
     scheduler_address: str = "scheduler:8710"
     trace_address: str = "trace:8710"
     trace_retention_days: Annotated[float, msgspec.Meta(gt=0, le=36_500)] = 30
+    # How long a deleted dataset or experiment can be brought back, before it is erased.
+    undelete_days: Annotated[float, msgspec.Meta(gt=0, le=36_500)] = 30
     # The gateway's address as users reach it, for links in alerts.
     public_url: str = f"http://127.0.0.1:{DEFAULT_HTTP_PORT}"
     # How long PostgreSQL lets a replica that has stopped responding keep an entity's lock.

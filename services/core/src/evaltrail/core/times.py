@@ -3,6 +3,7 @@
 import re
 from datetime import UTC, datetime
 from functools import lru_cache
+from typing import Any
 
 from google.protobuf.timestamp_pb2 import Timestamp
 
@@ -34,3 +35,7 @@ def moment(time: Timestamp) -> datetime:
         return time.ToDatetime(UTC)
     except ValueError as error:
         raise Invalid(str(error)) from None
+
+
+def moment_in(message: Any, field: str) -> datetime | None:
+    return moment(getattr(message, field)) if message.HasField(field) else None

@@ -10,6 +10,7 @@ from evaltrail.dataset.items.domain import VersionEvent
 from evaltrail.dataset.items.reading import newest_version
 from evaltrail.dataset.sql import SQL
 from evaltrail.events.v1 import dataset_pb2 as events
+from evaltrail.events.v1.envelope_pb2 import Positions
 
 _CAUSES = {
     events.ItemsWritten: "Wrote items",
@@ -48,6 +49,11 @@ async def apply(db: Db, change: Change) -> None:
             await db.execute(SQL["set_label"], dataset_id, label, version)
         case events.LabelRemoved(label=label):
             await db.execute(SQL["remove_label"], dataset_id, label)
+        case events.ItemsErased(change=made, count=count):
+            positions = list(Positions.FromString(change.details).positions)
+            await db.execute(SQL["erase_items"], dataset_id, positions, ITEM_STATUS_ACTIVE)
+            last_position = (await newest_version(db, dataset_id)).last_position
+            await _note_version(db, change, made, f"Erased {counted(count, 'item')}", last_position)
         case event if isinstance(event, VersionEvent):
             await _add_version(db, change, event.change)
         case event:
@@ -74,10 +80,16 @@ async def _add_version(db: Db, change: Change, made: events.VersionChange) -> No
             case _:
                 ended = await db.fetch(SQL["end_items"], *named) if version > 1 else []
                 position = await _add_states(db, change, version, items, ended, position)
+    message = events.VersionNote.FromString(change.details).message
+    await _note_version(db, change, made, message, position)
+
+
+async def _note_version(
+    db: Db, change: Change, made: events.VersionChange, message: str, position: int
+) -> None:
     await db.execute(
         SQL["add_version"],
-        *(dataset_id, version, change.time, change.actor.id, change.actor.name),
-        events.VersionNote.FromString(change.details).message,
+        *(change.entity_id, made.version, change.time, change.actor.id, change.actor.name, message),
         *(made.item_count, made.added, made.changed, made.removed, position),
     )
 
@@ -117,6 +129,10 @@ def describe(event: Message) -> str:
             return f'Pointed the label "{label}" at version {version}'
         case events.LabelRemoved(label=label):
             return f'Removed the label "{label}"'
+        case events.ItemsErased(change=made, count=count):
+            return (
+                f"Erased {counted(count, 'item')} from every version, making version {made.version}"
+            )
         case _ if isinstance(event, VersionEvent):
             made = event.change
             cause = _CAUSES[type(event)].format(event)

@@ -7,13 +7,22 @@ VALUES ($1, $2, $3, $4, $5, $6, $7, $8);
 UPDATE datasets SET name = $2, description = $3, metadata = $4 WHERE id = $1;
 
 -- name: set_deleted_at
-UPDATE datasets SET deleted_at = $2 WHERE id = $1;
+UPDATE datasets SET deleted_at = $2, erase_at = $3 WHERE id = $1;
+
+-- name: erase_datasets
+UPDATE datasets
+   SET erased_at = $2, deleted_at = coalesce(deleted_at, $2), description = '', metadata = '', input_schema = '',
+       expected_output_schema = ''
+ WHERE id = ANY ($1::text[]);
+
+-- name: list_searchable
+SELECT id, name FROM datasets WHERE ($1::text IS NULL OR project_id = $1) AND id > $2 AND erased_at IS NULL ORDER BY id;
 
 -- name: forget_catalog
 DELETE FROM datasets WHERE project_id = $1;
 
 -- name: find_dataset
-SELECT id, project_id, name, created_at, deleted_at FROM datasets WHERE id = $1;
+SELECT id, project_id, name, created_at, deleted_at FROM datasets WHERE id = $1 AND erased_at IS NULL;
 
 -- name: find_named_dataset
 SELECT id FROM datasets WHERE name = $2 AND project_id = $1 AND deleted_at IS NULL;
@@ -113,6 +122,28 @@ SELECT $3, $4, status, position, created_at, dataset_id, id, input, expected_out
        source_trace_id, source_span_id
   FROM items
  WHERE dataset_id = $1 AND since_version <= $2 AND until_version > $2 AND until_version < $3;
+
+-- name: find_item_places
+-- An id that was deleted and added again has several.
+SELECT id, position, bool_or(until_version = 2147483647 AND status = $3) AS is_active FROM items
+ WHERE dataset_id || id = ANY (ARRAY(SELECT $1::text || unnest($2::text[])))
+ GROUP BY id, position ORDER BY position;
+
+-- name: erase_items
+-- Each version's count loses those of the items that had the status $3 in it.
+WITH gone AS (
+    DELETE FROM items WHERE dataset_id = $1 AND position = ANY ($2::bigint[])
+    RETURNING since_version, until_version, status
+), steps AS (
+    SELECT version, sum(step) AS step
+      FROM gone, LATERAL (VALUES (since_version, 1), (until_version, -1)) AS edge (version, step)
+     WHERE status = $3 GROUP BY version
+), losses AS (
+    SELECT version, sum(step) OVER (ORDER BY version) AS lost
+      FROM versions LEFT JOIN steps USING (version) WHERE dataset_id = $1
+)
+UPDATE versions SET item_count = item_count - lost
+  FROM losses WHERE dataset_id = $1 AND versions.version = losses.version AND lost > 0;
 
 -- name: find_items
 -- The present state of the items with these ids.

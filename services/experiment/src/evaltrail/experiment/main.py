@@ -2,6 +2,7 @@
 
 from evaltrail.api.v1 import (
     connection_pb2,
+    erasure_pb2,
     evaluator_pb2,
     experiment_pb2,
     prompt_pb2,
@@ -9,12 +10,17 @@ from evaltrail.api.v1 import (
     work_pb2,
 )
 from evaltrail.core.process import Process
+from evaltrail.core.store.disposal import Disposal
+from evaltrail.events.v1.experiment_pb2 import ExperimentErased
+from evaltrail.experiment.catalog.deleting import Deleting
 from evaltrail.experiment.catalog.projection import CATALOG
 from evaltrail.experiment.catalog.service import CatalogService
 from evaltrail.experiment.comparison.service import ComparisonService
 from evaltrail.experiment.connections.projection import CONNECTIONS
 from evaltrail.experiment.connections.service import ConnectionService
 from evaltrail.experiment.connections.stored import Vault
+from evaltrail.experiment.erasure.retention import expiring
+from evaltrail.experiment.erasure.service import RowErasure
 from evaltrail.experiment.evaluators.live_service import LiveService
 from evaltrail.experiment.evaluators.projection import EVALUATORS
 from evaltrail.experiment.evaluators.service import EvaluatorService
@@ -49,11 +55,20 @@ async def assemble(process: Process) -> None:
     tools, vault = await open_tools(process), Vault(settings.secrets_key)
     measurements, evaluators = MeasurementReader(), EvaluatorService(store, tools.validator)
     planner = Planner(store, peers, evaluators, measurements)
+    eraser = process.eraser_for(store)
+    disposal = Disposal(
+        process, store, eraser, catalog=CATALOG.kind, kind=EXPERIMENT.kind, erased=ExperimentErased
+    )
+    deleting, erasure = Deleting(store, disposal), RowErasure(store, eraser)
+    process.in_background(expiring(store, process.own_call, deleting.expire).run())
 
+    server.add(erasure_pb2, "FinderService", erasure)
     server.add(
         experiment_pb2,
         "ExperimentService",
         CatalogService(store, peers),
+        deleting,
+        erasure,
         RowWriter(store),
         RowReader(store, measurements),
         SummaryService(store, measurements),

@@ -7,6 +7,7 @@ from evaltrail.core.rpc.declarations import spelled
 from evaltrail.core.store.projection import Change, Projection, counted
 from evaltrail.core.store.sql import Db
 from evaltrail.events.v1 import experiment_pb2 as events
+from evaltrail.experiment.erasure.projection import erase_rows
 from evaltrail.experiment.rows.table import add_feedback, write_rows
 from evaltrail.experiment.runs import projection as runs
 from evaltrail.experiment.sql import SQL
@@ -18,6 +19,8 @@ async def apply(db: Db, change: Change) -> None:
             await write_rows(db, change)
         case events.FeedbackAdded():
             await add_feedback(db, change)
+        case events.RowsErased():
+            await erase_rows(db, change)
         case events.GateDecided():
             pass  # The audit trail is its only table.
         case _:
@@ -30,6 +33,8 @@ def describe(event: Message) -> str:
             return f"Wrote {counted(count, 'row')}"
         case events.FeedbackAdded(count=count):
             return f"Gave feedback on {counted(count, 'row')}"
+        case events.RowsErased(count=count):
+            return f"Erased {counted(count, 'row')}"
         case events.GateDecided(base_experiment_id=base_id):
             base = (
                 f"against {base_id} at revision {event.base_revision}"

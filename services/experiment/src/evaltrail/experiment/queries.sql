@@ -7,7 +7,7 @@ VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11);
 UPDATE experiments SET name = $2, base_experiment_id = $3, details = $4 WHERE id = $1;
 
 -- name: set_deleted_at
-UPDATE experiments SET deleted_at = $2 WHERE id = $1;
+UPDATE experiments SET deleted_at = $2, erase_at = $3 WHERE id = $1;
 
 -- name: add_run
 INSERT INTO runs (id, dataset_id, number, connection_id, item_count, slice_count, details, schedule_id)
@@ -18,7 +18,7 @@ WITH forgotten AS (DELETE FROM experiments WHERE project_id = $1 RETURNING id)
 DELETE FROM runs WHERE id IN (SELECT id FROM forgotten);
 
 -- name: find_experiment
-SELECT id, project_id, source, name, details, deleted_at FROM experiments WHERE id = $1;
+SELECT id, project_id, source, name, details, deleted_at, created_at FROM experiments WHERE id = $1 AND erased_at IS NULL;
 
 -- name: find_named_experiment
 SELECT id FROM experiments WHERE name = $2 AND project_id = $1 AND deleted_at IS NULL;
@@ -34,7 +34,7 @@ SELECT name FROM experiments
 
 -- name: list_experiments
 SELECT id, project_id, name, source, dataset_id, dataset_version, base_experiment_id, details,
-       created_at, row_count, error_count
+       created_at, row_count, error_count, erased_count
   FROM experiments LEFT JOIN tallies ON experiment_id = id
  WHERE ($1::text IS NULL AND deleted_at IS NULL OR id = $1)
    AND ($2::text IS NULL OR project_id = $2)

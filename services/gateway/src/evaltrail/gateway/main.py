@@ -4,7 +4,7 @@ import asyncio
 
 import tenacity
 
-from evaltrail.api.v1 import access_pb2, audit_pb2
+from evaltrail.api.v1 import access_pb2, audit_pb2, erasure_pb2
 from evaltrail.core.errors import Fatal
 from evaltrail.core.outages import OUTAGES
 from evaltrail.core.process import Process
@@ -12,6 +12,7 @@ from evaltrail.core.rpc.calls import HEADER_VALUE
 from evaltrail.gateway.access.projection import ACCESS_PROJECTION
 from evaltrail.gateway.access.service import AccessService
 from evaltrail.gateway.audit import AuditService
+from evaltrail.gateway.erasures import ErasureService
 from evaltrail.gateway.rest.app import create_app
 from evaltrail.gateway.rest.server import HttpServer
 from evaltrail.gateway.web.sessions import Sessions
@@ -31,6 +32,7 @@ async def assemble(process: Process) -> None:
     await patiently(access.bootstrap)(process.own_call, admin_key)
     process.server.add(access_pb2, "AccessService", access)
     process.server.add(audit_pb2, "AuditService", AuditService(process.peers))
+    process.server.add(erasure_pb2, "ErasureService", ErasureService(process.peers))
 
     app = create_app(
         process.keyring, process.peers, Sessions(settings, process.nats), settings.public_url

@@ -80,20 +80,20 @@ class Content(Stream):
 
     async def write(self, entity: Entity, records: Records) -> list[ChunkRef]:
         """Chunks count for nothing until an envelope names them."""
-        written = []
-        for unsalted in records.chunks():
-            # Serialized protobuf messages merge when joined.
-            chunk = Chunk(salt=os.urandom(_SALT_BYTES)).SerializeToString() + unsalted
-            sequences = [
-                await self.publish(entity, chunk[start : start + MESSAGE_BYTES_MAX])
-                for start in range(0, len(chunk), MESSAGE_BYTES_MAX)
-            ]
-            written.append(ChunkRef(digest=sha256(chunk).digest(), sequences=sequences))
-        return written
+        return [await self.write_chunk(entity, unsalted) for unsalted in records.chunks()]
+
+    async def write_chunk(self, entity: Entity, unsalted: bytes) -> ChunkRef:
+        # Serialized protobuf messages merge when joined.
+        chunk = Chunk(salt=os.urandom(_SALT_BYTES)).SerializeToString() + unsalted
+        sequences = [
+            await self.publish(entity, chunk[start : start + MESSAGE_BYTES_MAX])
+            for start in range(0, len(chunk), MESSAGE_BYTES_MAX)
+        ]
+        return ChunkRef(digest=sha256(chunk).digest(), sequences=sequences)
 
     async def read(self, chunks: Sequence[ChunkRef]) -> AsyncIterator[Sequence[bytes]]:
         """Each chunk is fetched while the caller works on the one before."""
-        fetches = (asyncio.create_task(self._chunk(chunk)) for chunk in chunks)
+        fetches = (asyncio.create_task(self.read_chunk(chunk)) for chunk in chunks)
         ahead = next(fetches, None)
         try:
             while ahead:
@@ -104,7 +104,7 @@ class Content(Stream):
             if ahead:
                 ahead.cancel()
 
-    async def _chunk(self, chunk: ChunkRef) -> Sequence[bytes]:
+    async def read_chunk(self, chunk: ChunkRef) -> Sequence[bytes]:
         data = b"".join([await self._part(sequence) for sequence in chunk.sequences])
         if sha256(data).digest() != chunk.digest:
             raise Damaged(f"message {chunk.sequences[0]} of {self.name} has been altered")
@@ -112,7 +112,7 @@ class Content(Stream):
 
     async def read_one(self, chunks: Sequence[ChunkRef]) -> bytes:
         """The only record, or no bytes if there is none."""
-        return (await self._chunk(chunks[0]))[0] if chunks else b""
+        return (await self.read_chunk(chunks[0]))[0] if chunks else b""
 
     async def _part(self, sequence: int) -> bytes:
         if stored := await self.get(sequence):

@@ -1,6 +1,7 @@
 """A service's journal: append-only, with one message for each command."""
 
 import asyncio
+from collections.abc import AsyncIterator
 
 import nats.errors
 from google.protobuf import descriptor_pool, message_factory
@@ -11,7 +12,8 @@ from nats.js.api import Header
 from nats.js.errors import APIError, NoStreamResponseError, ServiceUnavailableError
 
 from evaltrail.core.errors import Unavailable
-from evaltrail.core.log.streams import Entity, Stream
+from evaltrail.core.log.streams import Entity, Stored, Stream
+from evaltrail.events.v1.envelope_pb2 import Envelope
 
 # Long enough for a cluster to elect a new leader.
 APPEND_SECONDS_MAX = 10
@@ -55,6 +57,13 @@ class Journal(Stream):
     async def confirm(self, entity: Entity, last: int) -> None:
         if await self.next_of(entity, last):
             raise LogAhead
+
+    async def envelopes(
+        self, entity: Entity, after: int = 0
+    ) -> AsyncIterator[tuple[Stored, Envelope]]:
+        while stored := await self.next_of(entity, after):
+            after = stored.sequence
+            yield stored, Envelope.FromString(stored.data)
 
 
 def unpack(packed: Any) -> Message:

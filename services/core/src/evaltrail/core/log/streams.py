@@ -19,6 +19,7 @@ MESSAGE_BYTES_MAX = 640 * 1024
 REQUEST_SECONDS_MAX = 3
 
 _NO_MESSAGE_FOUND = 10037
+_NOT_DELETED = (10043, 10057)
 _NO_STREAM_FOUND = 10059
 _STREAM_EXISTS_WITH_OTHER_CONFIG = 10058
 
@@ -127,6 +128,18 @@ class Stream:
         except Fatal:
             return False
         return True
+
+    async def erase(self, sequence: int) -> None:
+        """Overwrite a message in NATS's files. Purging would leave its bytes there."""
+        try:
+            await self._ask("MSG.DELETE", {"seq": sequence})
+        except APIError as error:
+            if error.err_code not in _NOT_DELETED or await self.get(sequence):
+                raise
+
+    async def count(self, entity: Entity) -> int:
+        state = (await self._ask("INFO", {"subjects_filter": self.subject(entity)})).state
+        return sum(state.subjects.values()) if state else 0
 
     async def head(self) -> int:
         """The stream's last sequence."""

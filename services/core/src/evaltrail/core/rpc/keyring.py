@@ -110,7 +110,11 @@ class Keyring:
     def _evolve(self, event: Message, time: Timestamp) -> None:
         match event:
             case events.ProjectCreated(project_id=id_, name=name):
-                self.projects[id_] = Project(id=id_, name=name, created_at=time)
+                self.projects[id_] = Project(
+                    id=id_, name=name, created_at=time, retention_days=event.retention_days
+                )
+            case events.RetentionChanged(project_id=id_, name=name, retention_days=days):
+                self.projects[id_].name, self.projects[id_].retention_days = name, days
             case events.ProjectRenamed(project_id=id_, name=name):
                 self.projects[id_].name = name
             case events.KeyCreated(key_id=id_, name=name, role=role, project_id=project_id):

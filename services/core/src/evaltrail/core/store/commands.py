@@ -12,7 +12,7 @@ from typing import TypeVar, cast
 
 from google.protobuf.message import Message
 
-from evaltrail.core.errors import Refusal, Unavailable
+from evaltrail.core.errors import NotFound, Refusal, Unavailable
 from evaltrail.core.log.content import Content, Records
 from evaltrail.core.log.journal import Journal, LogAhead
 from evaltrail.core.log.streams import Entity
@@ -116,6 +116,8 @@ class CommandLoop:
         head = await lock(db, entity)
         if head.damage:
             raise halted(entity, head.damage)
+        if head.is_erased:  # The request found it a moment before it went.
+            raise NotFound.of(*entity)
         turn = Turn(db, entity, head, self._projector, self._content)
         envelope = turn.envelope
         try:
@@ -129,7 +131,7 @@ class CommandLoop:
             # An append checks that the decision stood on the whole log. Without one, ask.
             await self._journal.confirm(entity, head.sequence)
             raise
-        if envelope.entries or envelope.HasField("receipt"):
+        if envelope.entries or envelope.HasField("receipt") or envelope.HasField("erasure"):
             stored = envelope.SerializeToString()
             sequence = await self._journal.append(entity, stored, head.sequence)
             await self._projector.advance(db, envelope, stored, sequence)

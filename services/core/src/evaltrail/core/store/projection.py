@@ -9,6 +9,7 @@ from google.protobuf.message import Message
 from evaltrail.api.v1.common_pb2 import Actor
 from evaltrail.core.errors import Damaged
 from evaltrail.core.store.sql import Db
+from evaltrail.events.v1.envelope_pb2 import Entry
 
 _LARGE_BATCH_CHUNKS = 8
 
@@ -25,6 +26,8 @@ class Change:
     event: Message
     details: bytes
     batches: AsyncIterator[Sequence[bytes]]
+    # For an event that stands once for each of several targets.
+    entries: Sequence[Entry] = ()
 
     async def large_batches(self) -> AsyncIterator[Sequence[bytes]]:
         records, chunks = list[bytes](), 0

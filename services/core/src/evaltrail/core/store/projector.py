@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from evaltrail.core.errors import Damaged, Fatal
 from evaltrail.core.log.content import Content
+from evaltrail.core.log.erasures import Erasures
 from evaltrail.core.log.journal import Journal, unpack
 from evaltrail.core.log.streams import Entity
 from evaltrail.core.outages import OUTAGES
@@ -27,6 +28,7 @@ class Head(NamedTuple):
     digest: bytes
     time: datetime
     damage: str | None = None
+    is_erased: bool = False
 
 
 def halted(entity: Entity, damage: str) -> Damaged:
@@ -63,6 +65,7 @@ class Projector:
             unpack(first.event),
             details,
             batches,
+            envelope.entries,
         )
         await self._projections[envelope.entity_kind].apply(db, change)
 
@@ -94,6 +97,11 @@ class Projector:
             envelope.receipt.SerializeToString() or None,
             *(zip(*audited, strict=True) if audited else [()] * _AUDIT_COLUMNS),
         )
+        if envelope.HasField("erasure"):
+            everything = envelope.erasure.everything
+            await db.execute(SQL["note_erasure"], *entity, head.revision, everything)
+            if everything:
+                await self._delete_rows(db, entity)
         return head
 
     async def catch_up(self, db: Db, entity: Entity) -> str | None:
@@ -111,11 +119,15 @@ class Projector:
         try:
             async with db.transaction():
                 head = await lock(db, entity)
-                if from_scratch:
+                known_revision = head.revision
+                erasures = Erasures(self._journal, self._content, entity)
+                if from_scratch or await self._journal.next_of(entity, head.sequence):
+                    await erasures.read(lambda: db.execute("SELECT"))
+                # Rows from before an erasure do not fit the rewritten chunks that would follow.
+                if from_scratch or erasures.rewritten_at > head.revision:
                     await self._forget(db, entity)
-                    await self._apply_after(db, entity, await lock(db, entity), head.revision)
-                else:
-                    await self._apply_after(db, entity, head, head.revision)
+                    head = await lock(db, entity)
+                await self._apply_after(db, entity, head, known_revision, erasures)
         except (*OUTAGES, Fatal):
             raise
         except Exception as error:
@@ -124,22 +136,26 @@ class Projector:
             return str(error) if isinstance(error, Damaged) else f"{type(error).__name__} in replay"
         return None
 
-    async def _forget(self, db: Db, entity: Entity) -> None:
+    async def _delete_rows(self, db: Db, entity: Entity) -> None:
         if statement := self._projections[entity.kind].forget:
             await db.execute(statement, entity.id)
+
+    async def _forget(self, db: Db, entity: Entity) -> None:
+        await self._delete_rows(db, entity)
         await db.execute(SQL["forget_entity"], *entity, str(entity))
 
-    async def _apply_after(self, db: Db, entity: Entity, head: Head, known_revision: int) -> None:
-        while stored := await self._journal.next_of(entity, head.sequence):
-            envelope = Envelope.FromString(stored.data)
+    async def _apply_after(
+        self, db: Db, entity: Entity, head: Head, known_revision: int, erasures: Erasures
+    ) -> None:
+        async for stored, envelope in self._journal.envelopes(entity, head.sequence):
             if (envelope.revision, envelope.previous_digest) != (head.revision + 1, head.digest):
                 raise Damaged(
                     f"message {stored.sequence} of {self._journal.name}"
                     f" does not follow revision {head.revision}"
                 )
-            if envelope.entries:
-                details = await self._content.read_one(envelope.details)
-                await self.apply(db, envelope, details, self._content.read(envelope.records))
+            if envelope.entries and not erasures.has_emptied(envelope):
+                details = await erasures.details(envelope)
+                await self.apply(db, envelope, details, erasures.batches(envelope))
             head = await self.advance(db, envelope, stored.data, stored.sequence)
             REPLAYED.labels(entity.kind).inc()
         if head.revision < known_revision:

@@ -5,7 +5,7 @@ import hmac
 from google.protobuf.any_pb2 import Any
 from google.protobuf.message import Message
 
-from evaltrail.core.errors import Conflict
+from evaltrail.core.errors import Conflict, Damaged
 from evaltrail.core.log.content import Content, Records
 from evaltrail.core.log.journal import unpack
 from evaltrail.core.log.streams import Entity
@@ -39,7 +39,13 @@ class Idempotency:
                 "this idempotency key was used for a different request; send a new key",
                 reason="IDEMPOTENCY_KEY_REUSED",
             )
-        sealed = await content.read_one(receipt.response)
+        try:
+            sealed = await content.read_one(receipt.response)
+        except Damaged:  # An erasure takes the answers that could quote what it erased.
+            raise Conflict(
+                "this request has been carried out, but its answer is no longer kept",
+                reason="ANSWER_ERASED",
+            ) from None
         return unpack(Any.FromString(unseal(self._response_key, sealed)))
 
     async def receipt(self, content: Content, entity: Entity, response: Message) -> Receipt:

@@ -20,7 +20,7 @@ from evaltrail.core.store.follower import Follower
 from evaltrail.core.store.projection import Projection
 from evaltrail.core.store.projector import Projector, halted
 from evaltrail.core.store.shared_appends import SharedAppends
-from evaltrail.core.store.sql import Db, migrate
+from evaltrail.core.store.sql import SQL, Db, migrate
 from evaltrail.core.store.waiting import Queues, connection
 from evaltrail.events.v1.envelope_pb2 import Entry
 
@@ -106,6 +106,10 @@ class Store:
         for entity, damage in self._follower.halted.items():
             if entity.kind == kind and id_ in (None, entity.id):
                 raise halted(entity, damage)
+
+    async def erased_revision(self, entity: Entity) -> int:
+        """It rises with each erasure, which is the one thing that changes an entity's past."""
+        return await self._readers.fetchval(SQL["read_erased_revision"], *entity) or 0
 
     async def first_response(self, call: Call, _type: type[R]) -> R | None:
         """For an RPC whose checks before its command could refuse a repeat, such as a deletion."""

@@ -13,6 +13,7 @@ from evaltrail.core.log.streams import Entity
 from evaltrail.core.paging import page, page_size, read_cursor
 from evaltrail.core.rpc.calls import Call
 from evaltrail.core.store.commands import Turn, entry
+from evaltrail.core.store.disposal import Disposal
 from evaltrail.core.store.sql import Db
 from evaltrail.core.store.store import Store
 from evaltrail.dataset.catalog.lookup import Listed, find_dataset, target_of
@@ -31,12 +32,16 @@ async def _require_free(db: Db, project_id: str, name: str, own_id: str | None =
 
 
 async def _is_deleted(db: Db, dataset_id: str) -> bool:
-    (row,) = await db.fetch(SQL["find_dataset"], dataset_id)
-    return row["deleted_at"] is not None
+    for row in await db.fetch(SQL["find_dataset"], dataset_id):
+        return row["deleted_at"] is not None
+    raise NotFound.of("dataset", dataset_id)  # It has been erased since the request found it.
 
 
 class CatalogService:
-    def __init__(self, store: Store, checker: SchemaChecker, uses: Uses) -> None:
+    def __init__(
+        self, store: Store, checker: SchemaChecker, uses: Uses, disposal: Disposal
+    ) -> None:
+        self._disposal = disposal
         self._store = store
         self._checker = checker
         self._uses = uses
@@ -113,6 +118,8 @@ class CatalogService:
             await self._change_schemas(call.without_idempotency(), dataset, request, given)
 
         async def update(turn: Turn) -> api.UpdateDatasetResponse:
+            if await _is_deleted(turn.db, dataset.id):
+                raise NotFound.of("dataset", dataset.id)
             old = await read_dataset(turn.db, dataset.id)
             name = request.name or old.name
             description = (
@@ -165,7 +172,9 @@ class CatalogService:
         async def delete(turn: Turn) -> api.DeleteDatasetResponse:
             if await _is_deleted(turn.db, dataset.id):
                 raise NotFound.of("dataset", dataset.id)
-            deleted = events.DatasetDeleted(dataset_id=dataset.id, name=dataset.name)
+            deleted = events.DatasetDeleted(
+                dataset_id=dataset.id, name=dataset.name, erase_at=self._disposal.deadline(turn)
+            )
             await turn.record(entry(call, deleted, dataset.target))
             return api.DeleteDatasetResponse()
 
@@ -192,3 +201,12 @@ class CatalogService:
         response = await self._store.execute(call, listed.catalog, undelete)
         await self._uses.fill_in([response.dataset])
         return response
+
+    async def erase_dataset(
+        self, call: Call, request: api.EraseDatasetRequest
+    ) -> api.EraseDatasetResponse:
+        if not await self._store.first_response(call, Empty):
+            dataset = await find_dataset(self._store, call, request.dataset_id, or_deleted=True)
+            await self._disposal.erase(call, dataset.project_id, [dataset.id])
+            await self._uses.end_schedules(dataset.id)
+        return api.EraseDatasetResponse()

@@ -8,9 +8,11 @@ from asyncpg import Record
 from cachetools import LRUCache
 
 from evaltrail.api.v1.dataset_pb2 import Sample
+from evaltrail.core.log.streams import Entity
 from evaltrail.core.scanning import Fetch, budgeted
 from evaltrail.core.store.store import Store
 from evaltrail.dataset.items.reading import resolve_version
+from evaltrail.dataset.projection import DATASET
 from evaltrail.dataset.sql import SQL
 
 _REMEMBERED_POSITIONS_MAX = 5_000_000
@@ -31,7 +33,17 @@ class Samples:
     async def reader(self, scope: Scope, sample: Sample, *, shuffle: bool) -> Fetch:
         """It gives each item its rank in the sample as its position."""
         dataset_id, version, status, tags = scope
-        key = (dataset_id, version, status, *(tags or ()), sample.seed, sample.size, shuffle)
+        erased = await self._store.erased_revision(Entity(DATASET.kind, dataset_id))
+        key = (
+            dataset_id,
+            erased,
+            version,
+            status,
+            *(tags or ()),
+            sample.seed,
+            sample.size,
+            shuffle,
+        )
         positions = self._drawn.get(key)
         if positions is None:
             async with self._store.reading() as db:

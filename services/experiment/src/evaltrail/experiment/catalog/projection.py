@@ -5,6 +5,7 @@ from google.protobuf.message import Message
 from evaltrail.api.v1.experiment_pb2 import SOURCE_API, SOURCE_RUN
 from evaltrail.core.store.projection import Change, Projection, counted, unknown_event
 from evaltrail.core.store.sql import Db
+from evaltrail.core.times import moment_in
 from evaltrail.events.v1 import experiment_pb2 as events
 from evaltrail.experiment.catalog.domain import branch_of
 from evaltrail.experiment.sql import SQL
@@ -49,9 +50,13 @@ async def apply(db: Db, change: Change) -> None:
             stored = details.experiment.SerializeToString()
             await db.execute(SQL["update_experiment"], id_, name, base_id or None, stored)
         case events.ExperimentDeleted(experiment_id=id_):
-            await db.execute(SQL["set_deleted_at"], id_, change.time)
+            erase_at = moment_in(change.event, "erase_at")
+            await db.execute(SQL["set_deleted_at"], id_, change.time, erase_at)
+        case events.ExperimentErased():
+            ids = [each.target.id for each in change.entries]
+            await db.execute(SQL["erase_experiments"], ids, change.time)
         case events.ExperimentUndeleted(experiment_id=id_):
-            await db.execute(SQL["set_deleted_at"], id_, None)
+            await db.execute(SQL["set_deleted_at"], id_, None, None)
         case event:
             raise unknown_event(event)
 
@@ -62,8 +67,11 @@ def describe(event: Message) -> str:
             return f'Created experiment "{name}"'
         case events.ExperimentUpdated(name=name):
             return f'Changed the settings of "{name}"'
-        case events.ExperimentDeleted(name=name):
-            return f'Deleted experiment "{name}"'
+        case events.ExperimentDeleted(name=name, has_expired=has_expired):
+            why = ", which had outlived its project's retention" if has_expired else ""
+            return f'Deleted experiment "{name}"{why}'
+        case events.ExperimentErased(name=name):
+            return f'Erased experiment "{name}"'
         case events.ExperimentUndeleted(name=name):
             return f'Brought back experiment "{name}"'
         case events.RunCreated(experiment=run):

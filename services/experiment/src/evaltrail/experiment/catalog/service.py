@@ -36,6 +36,7 @@ def _experiment(row: Record) -> api.Experiment:
         repo_info="null",
         row_count=row["row_count"],
         error_count=row["error_count"],
+        erased_row_count=row["erased_count"] or None,
         created_at=timestamp(row["created_at"]),
     )
     experiment.MergeFromString(row["details"])
@@ -54,7 +55,14 @@ async def free_name(db: Db, project_id: str, name: str) -> str:
     return domain.free_name(name, {row["name"] for row in taken})
 
 
-async def _require_free(db: Db, experiment: Listed, name: str) -> None:
+async def stored_row(db: Db, experiment_id: str) -> Record:
+    """Under the catalog's lock. It may have been erased since the request found it."""
+    if row := await db.fetchrow(SQL["find_experiment"], experiment_id):
+        return row
+    raise NotFound.of("experiment", experiment_id)
+
+
+async def require_free(db: Db, experiment: Listed, name: str) -> None:
     if await db.fetchval(SQL["find_named_experiment"], experiment.project_id, name) not in (
         None,
         experiment.id,
@@ -170,14 +178,14 @@ class CatalogService:
 
         async def update(turn: Turn) -> api.UpdateExperimentResponse:
             old = await read_experiment(turn.db, listed.id)
-            (stored,) = await turn.db.fetch(SQL["find_experiment"], listed.id)
+            stored = await stored_row(turn.db, listed.id)
             old_details = api.Experiment.FromString(stored["details"])
             details, name = domain.updated(old_details, request), request.name or old.name
             base_id = (
                 request if request.HasField("base_experiment_id") else old
             ).base_experiment_id
             if (name, base_id, details) != (old.name, old.base_experiment_id, old_details):
-                await _require_free(turn.db, listed, name)
+                await require_free(turn.db, listed, name)
                 event = events.ExperimentUpdated(
                     experiment_id=listed.id, name=name, base_experiment_id=base_id or None
                 )
@@ -190,38 +198,6 @@ class CatalogService:
             )
 
         return await self._store.execute(call, listed.catalog, update)
-
-    async def delete_experiment(
-        self, call: Call, request: api.DeleteExperimentRequest
-    ) -> api.DeleteExperimentResponse:
-        listed = await find_experiment(self._store, call, request.experiment_id, or_deleted=True)
-
-        async def delete(turn: Turn) -> api.DeleteExperimentResponse:
-            (stored,) = await turn.db.fetch(SQL["find_experiment"], listed.id)
-            if stored["deleted_at"]:
-                raise NotFound.of("experiment", listed.id)
-            deleted = events.ExperimentDeleted(experiment_id=listed.id, name=stored["name"])
-            await turn.record(entry(call, deleted, listed.target))
-            return api.DeleteExperimentResponse()
-
-        return await self._store.execute(call, listed.catalog, delete)
-
-    async def undelete_experiment(
-        self, call: Call, request: api.UndeleteExperimentRequest
-    ) -> api.UndeleteExperimentResponse:
-        listed = await find_experiment(self._store, call, request.experiment_id, or_deleted=True)
-
-        async def undelete(turn: Turn) -> api.UndeleteExperimentResponse:
-            (stored,) = await turn.db.fetch(SQL["find_experiment"], listed.id)
-            if stored["deleted_at"]:
-                await _require_free(turn.db, listed, stored["name"])
-                undeleted = events.ExperimentUndeleted(experiment_id=listed.id, name=stored["name"])
-                await turn.record(entry(call, undeleted, listed.target))
-            return api.UndeleteExperimentResponse(
-                experiment=await read_experiment(turn.db, listed.id)
-            )
-
-        return await self._store.execute(call, listed.catalog, undelete)
 
     async def count_experiments(
         self, _call: Call, request: api.CountExperimentsRequest

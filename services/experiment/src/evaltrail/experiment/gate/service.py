@@ -95,7 +95,7 @@ class GateService:
             if run.status != RUN_STATUS_COMPLETED:
                 unfinished = f"is {spelled(RunStatus, run.status)}"
             unfinished = unfinished or run.stop_reason or None
-        elif experiment.row_count < experiment.planned_row_count:
+        elif experiment.row_count + experiment.erased_row_count < experiment.planned_row_count:
             unfinished = (
                 f"has {experiment.row_count:,} of its {experiment.planned_row_count:,} rows"
             )

@@ -8,6 +8,7 @@ from asyncpg import Record
 
 from evaltrail.api.v1 import experiment_pb2 as api
 from evaltrail.api.v1.common_pb2 import EXPORT_FORMAT_CSV, EXPORT_FORMAT_XLSX
+from evaltrail.core.errors import Conflict
 from evaltrail.core.exports.files import export
 from evaltrail.core.limits import REQUEST_RECORDS_MAX, check_count
 from evaltrail.core.paging import Int64, cursor_at, page_size, read_cursor
@@ -16,7 +17,7 @@ from evaltrail.core.scanning import budgeted, read_page, scan
 from evaltrail.core.searching import Search
 from evaltrail.core.store.store import Store
 from evaltrail.core.times import timestamp
-from evaltrail.experiment.catalog.lookup import find_experiment
+from evaltrail.experiment.catalog.lookup import Listed, find_experiment
 from evaltrail.experiment.catalog.service import read_experiment
 from evaltrail.experiment.rows import exporting, ordering
 from evaltrail.experiment.rows.table import row_of
@@ -43,6 +44,9 @@ class RowReader:
             )
 
         keep = is_found if search or tags else None
+        numbering, _, request.cursor = request.cursor.rpartition(".")
+        if not request.cursor:
+            numbering = await self._numbering(experiment)
         if ordering.needs_numbers(request):
             rows, cursor = await self._page_by_numbers(experiment.id, request, keep)
         else:
@@ -53,10 +57,20 @@ class RowReader:
             )
             rows, last = await read_page(fetch, after, page_size(request.limit), keep)
             cursor = cursor_at(last)
-        response = api.ListRowsResponse(next_cursor=cursor)
+        if request.cursor:
+            await self._require_numbering(experiment, numbering)
+        response = api.ListRowsResponse(next_cursor=cursor and f"{numbering}.{cursor}")
         for row in rows:
             row_of(row, response.rows.add)
         return response
+
+    async def _numbering(self, experiment: Listed) -> str:
+        """An erasure moves later rows up, so going on from a position would miss some."""
+        return str(await self._store.erased_revision(experiment.entity) or "")
+
+    async def _require_numbering(self, experiment: Listed, numbering: str) -> None:
+        if await self._numbering(experiment) != numbering:
+            raise Conflict("rows have been erased meanwhile; start again", reason="ROWS_ERASED")
 
     async def _page_by_numbers(
         self, experiment_id: str, request: api.ListRowsRequest, keep: Keep | None
@@ -106,8 +120,15 @@ class RowReader:
     ) -> AsyncIterator[api.ExportRowsResponse]:
         experiment = await find_experiment(self._store, call, request.experiment_id)
         is_flat = request.format in (EXPORT_FORMAT_CSV, EXPORT_FORMAT_XLSX)
-        # No snapshot, which a slow download would hold. Positions never move, so no row is missed.
-        fetch = partial(self._store.search, budgeted(SQL["list_rows"]), experiment.id, None, None)
+        numbering = await self._numbering(experiment)
+
+        async def fetch(after: int, limit: int) -> list[Record]:
+            """No snapshot, which a slow download would hold."""
+            query = budgeted(SQL["list_rows"])
+            rows = await self._store.search(query, experiment.id, None, None, after, limit)
+            await self._require_numbering(experiment, numbering)
+            return rows
+
         batches = (
             [exporting.record_of(row, is_flat=is_flat) for row in rows]
             async for rows in scan(fetch)

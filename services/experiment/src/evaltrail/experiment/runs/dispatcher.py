@@ -1,6 +1,5 @@
 """Keeps every unfinished slice on the queue, and notices when no worker is there to take it."""
 
-from google.protobuf.empty_pb2 import Empty
 from nats.js.errors import NoStreamResponseError
 from prometheus_client import Gauge
 
@@ -9,14 +8,11 @@ from evaltrail.api.v1.work_pb2 import Slice
 from evaltrail.core.errors import Damaged
 from evaltrail.core.poller import Poller
 from evaltrail.core.rpc.calls import Call
-from evaltrail.core.store.commands import Turn
 from evaltrail.core.store.store import Store
 from evaltrail.core.telemetry import log
 from evaltrail.experiment.catalog.lookup import Listed
-from evaltrail.experiment.runs import domain
-from evaltrail.experiment.runs.ending import record_ending
+from evaltrail.experiment.runs.ending import fail_run
 from evaltrail.experiment.runs.queue import WorkQueue
-from evaltrail.experiment.runs.reading import read_state
 from evaltrail.experiment.sql import SQL
 
 INTERVAL_SECONDS = 2
@@ -40,7 +36,7 @@ class Dispatcher(Poller):
             try:
                 self._store.require_whole(*listed.entity)
                 if run["deleted_at"]:
-                    await self._fail(listed, "it has been deleted")
+                    await fail_run(self._store, self._call, listed, "it has been deleted")
                     continue
                 for index in set(range(run["slice_count"])).difference(run["finished"]):
                     await self._queue.offer(Slice(run_id=listed.id, index=index))
@@ -52,11 +48,3 @@ class Dispatcher(Poller):
         self.has_workers = not runs or await self._queue.has_workers()
         UNFINISHED.set(len(runs))
         STRANDED.set(0 if self.has_workers else len(runs))
-
-    async def _fail(self, run: Listed, error: str) -> None:
-        async def fail(turn: Turn) -> Empty:
-            if not domain.has_ended((await read_state(turn.db, run.id)).status):
-                await record_ending(turn, self._call, run, domain.failure(error))
-            return Empty()
-
-        await self._store.execute(self._call, run.entity, fail)

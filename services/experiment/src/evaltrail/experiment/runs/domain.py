@@ -18,6 +18,8 @@ SLICES_MAX = 8
 ATTEMPTS_MAX = 100
 SLICE_ENDED = "SLICE_ENDED"
 STALE_ATTEMPT = "STALE_ATTEMPT"
+# How the one error begins that goes on to quote a row.
+NO_SUCCESS = "no item succeeded"
 
 
 def slice_count(run: api.Run, item_count: int) -> int:
@@ -36,7 +38,7 @@ def has_ended(status: int) -> bool:
 
 
 def has_every_row(run: api.Run) -> bool:
-    return run.progress.generated + run.progress.failed == run.progress.total
+    return run.progress.generated + run.progress.failed + run.progress.erased == run.progress.total
 
 
 class SliceState(NamedTuple):

@@ -6,7 +6,7 @@ SELECT id, project_id, name, number, runs.dataset_id, dataset_version, connectio
        runs.details, created_at, base_experiment_id, schedule_id,
        status, rescoring, made_cause, error, ended_at, stop_cause, skipped_comparisons, cost, reused_outputs,
        max_cost, rescored, coalesce(row_count, 0) AS row_count, coalesce(error_count, 0) AS error_count,
-       pending.unscored, pending.to_redo
+       erased_count, pending.unscored, pending.to_redo
   FROM runs
   JOIN experiments USING (id)
   LEFT JOIN run_states ON run_id = id
@@ -39,7 +39,7 @@ SELECT slice_count, status, rescoring, made_status, made_cause, made_error,
 SELECT id, project_id, slice_count, deleted_at,
        ARRAY(SELECT index FROM slices WHERE run_id = runs.id AND finished) AS finished
   FROM runs JOIN experiments USING (id)
- WHERE NOT EXISTS (SELECT FROM run_states WHERE run_id = id AND ended_at IS NOT NULL)
+ WHERE NOT EXISTS (SELECT FROM run_states WHERE run_id = id AND ended_at IS NOT NULL) AND erased_at IS NULL
  ORDER BY created_at;
 
 -- name: find_whole_run

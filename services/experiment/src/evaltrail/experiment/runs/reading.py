@@ -5,7 +5,7 @@ from asyncpg import Record
 from evaltrail.api.v1 import run_pb2 as api
 from evaltrail.core.store.sql import Db
 from evaltrail.core.times import timestamp
-from evaltrail.experiment.runs.domain import Ending, RunState, SliceState
+from evaltrail.experiment.runs.domain import Ending, RunState, SliceState, has_every_row
 from evaltrail.experiment.sql import SQL
 
 
@@ -40,15 +40,17 @@ def run_of(row: Record) -> api.Run:
             evaluated=outputs - row["unscored"],
             failed=row["error_count"],
             skipped_comparisons=row["skipped_comparisons"],
+            erased=row["erased_count"] or None,
         )
     )
-    cause = row["made_cause"] if row["rescoring"] and row["row_count"] < total else None
+    is_whole = has_every_row(state)
+    cause = row["made_cause"] if row["rescoring"] and not is_whole else None
     if cause := cause or (row["ended_at"] and row["stop_cause"]):
         state.stop_cause, state.stop_reason = cause, _stop_reason(run, cause, state.progress)
     if row["ended_at"]:
         state.MergeFrom(api.Run(ended_at=timestamp(row["ended_at"]), error=row["error"]))
     elif run.status == api.RUN_STATUS_RUNNING:
-        has_outputs = row["rescoring"] or (row["row_count"] == total and not row["to_redo"])
+        has_outputs = row["rescoring"] or (is_whole and not row["to_redo"])
         state.phase = api.RUN_PHASE_EVALUATING if has_outputs else api.RUN_PHASE_GENERATING
     run.MergeFrom(state)
     return run

@@ -34,6 +34,12 @@ class Reopening:
         async def retry(turn: Turn) -> api.RetryRunResponse:
             state, run = await read_state(turn.db, listed.id), await read_run(turn.db, listed.id)
             domain.require_ended(state)
+            if run.progress.erased and not domain.has_every_row(run):
+                raise Conflict(
+                    "its missing rows cannot be told from its erased ones;"
+                    " start a new run, with reuseOutputs",
+                    reason="ROWS_ERASED",
+                )
             await self._check_calls(call, run, models_of(run), max_cost)
             retried = events.RunRetried(
                 max_cost=max_cost,

@@ -82,7 +82,9 @@ class TaskService:
             response.cursor.position = given
         elif done < len(items):
             if not page.next_cursor:
-                raise Conflict("the dataset's version has fewer items than when the run began")
+                raise Conflict(
+                    "some of its items have been erased; start it again, with reuseOutputs"
+                )
             response.cursor.CopyFrom(
                 api.TaskCursor(is_among_items=True, items_cursor=page.next_cursor, items_done=done)
             )

@@ -136,7 +136,7 @@ class WorkService:
             elif run.progress.failed and not run.progress.generated:
                 (first,) = await turn.db.fetch(SQL["list_rows"], run.id, None, None, 0, 1)
                 said = jsontext.plain(first["error"])
-                ending = domain.failure(f"no item succeeded; the first said: {said}")
+                ending = domain.failure(f"{domain.NO_SUCCESS}; the first said: {said}")
             else:
                 ending = domain.ending(state, run, is_out_of_money=request.is_out_of_money)
             # Rows that a retry has redone can unsettle a verdict. Then the slice is offered again.

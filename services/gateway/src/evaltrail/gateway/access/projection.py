@@ -18,6 +18,9 @@ def describe(event: Message) -> str:
     match event:
         case events.ProjectCreated(name=name):
             return f'Created project "{name}"'
+        case events.RetentionChanged(name=name, retention_days=days):
+            kept = f"for {days:g} days" if days else "for good"
+            return f'Project "{name}" now keeps experiments {kept}'
         case events.ProjectRenamed(name=name):
             return f'Renamed the project to "{name}"'
         case events.KeyCreated(name=name, role=role):

@@ -12,7 +12,7 @@ from evaltrail.api.v1 import access_pb2 as api
 from evaltrail.api.v1.options_pb2 import ROLE_ADMIN, ROLE_EDITOR, ROLE_VIEWER
 from evaltrail.core.errors import Conflict, Forbidden, Invalid, NameTaken, NotFound
 from evaltrail.core.ids import new_id
-from evaltrail.core.limits import check_name
+from evaltrail.core.limits import check_name, check_range
 from evaltrail.core.paging import page, page_size, read_cursor
 from evaltrail.core.rpc.calls import Call
 from evaltrail.core.rpc.keyring import (
@@ -28,6 +28,8 @@ from evaltrail.core.store.store import Store
 from evaltrail.core.times import timestamp
 from evaltrail.events.v1 import access_pb2 as events
 from evaltrail.events.v1.envelope_pb2 import Target
+
+RETENTION_DAYS_MAX = 36_500
 
 Listed = TypeVar("Listed", api.Project, api.Key)
 Decision = tuple[Message | None, Target | None, R]
@@ -114,13 +116,20 @@ class AccessService:
     ) -> api.CreateProjectResponse:
         _require_all_projects(call)
         check_name("name", request.name)
+        days = request.retention_days
+        check_range("retentionDays", days, RETENTION_DAYS_MAX)
 
         def create(turn: Turn) -> Decision[api.CreateProjectResponse]:
             self._require_free(request.name)
             project = api.Project(
-                id=new_id("prj"), name=request.name, created_at=timestamp(turn.time)
+                id=new_id("prj"),
+                name=request.name,
+                created_at=timestamp(turn.time),
+                retention_days=days,
             )
-            created = events.ProjectCreated(project_id=project.id, name=project.name)
+            created = events.ProjectCreated(
+                project_id=project.id, name=project.name, retention_days=days
+            )
             return created, _project_target(project.id), api.CreateProjectResponse(project=project)
 
         return await self._execute(call, create)
@@ -129,18 +138,27 @@ class AccessService:
         self, call: Call, request: api.UpdateProjectRequest
     ) -> api.UpdateProjectResponse:
         project_id = await call.project(request.project_id)
-        check_name("name", request.name)
+        sets_retention = request.HasField("retention_days")
+        if request.name or not sets_retention:
+            check_name("name", request.name)
+        check_range("retentionDays", request.retention_days, RETENTION_DAYS_MAX)
 
-        def rename(_turn: Turn) -> Decision[api.UpdateProjectResponse]:
-            response = api.UpdateProjectResponse(project=self._keyring.projects[project_id])
-            if response.project.name == request.name:
-                return None, None, response
-            self._require_free(request.name)
-            response.project.name = request.name
-            renamed = events.ProjectRenamed(project_id=project_id, name=request.name)
-            return renamed, _project_target(project_id), response
+        def update(_turn: Turn) -> Decision[api.UpdateProjectResponse]:
+            old = self._keyring.projects[project_id]
+            response = api.UpdateProjectResponse(project=old)
+            name = response.project.name = request.name or old.name
+            event: Message | None = None
+            if name != old.name:
+                self._require_free(name)
+                event = events.ProjectRenamed(project_id=project_id, name=name)
+            if sets_retention and (days := request.retention_days) != old.retention_days:
+                response.project.retention_days = days
+                event = events.RetentionChanged(
+                    project_id=project_id, name=name, retention_days=days
+                )
+            return event, _project_target(project_id), response
 
-        return await self._execute(call, rename)
+        return await self._execute(call, update)
 
     async def list_projects(
         self, call: Call, request: api.ListProjectsRequest

@@ -201,16 +201,14 @@ def _writer(field: Any, form: _Form) -> Convert:
 
 def _default(field: Any) -> Any:
     """What stands for a field that was left out, where null must differ from that."""
-    return (
-        UNSET if option(field, options_pb2.nullable) and field.type == field.TYPE_STRING else None
-    )
+    return UNSET if option(field, options_pb2.nullable) and field.message_type is None else None
 
 
 class Codec:
     def __init__(self, descriptor: Any) -> None:
         forms = [(field, _form_of(field)) for field in descriptor.fields]
         self._writers = [_writer(field, form) for field, form in forms]
-        self._readers = [(field.name, form.read, _default(field)) for field, form in forms]
+        self._readers = [(field, form.read, _default(field)) for field, form in forms]
         members: list[Any] = [
             (field.name, self._annotation(field, form), _default(field)) for field, form in forms
         ]
@@ -241,12 +239,14 @@ class Codec:
     def read(self, structs: Sequence[Any]) -> list[dict[str, Any]]:
         """The keyword arguments of each message."""
         names, columns = [], []
-        for name, read, default in self._readers:
-            column = list(map(attrgetter(name), structs))
+        for field, read, default in self._readers:
+            column = list(map(attrgetter(field.name), structs))
             if default is UNSET:
-                column = [None if value is UNSET else value or "" for value in column]
+                column = [
+                    None if value is UNSET else value or field.default_value for value in column
+                ]
             if column.count(None) < len(column):
-                names.append(name)
+                names.append(field.name)
                 columns.append(_where_given(read, column))
         if not names:
             return [{} for _ in structs]

@@ -9,6 +9,7 @@ from evaltrail.api.v1 import (
     audit_pb2,
     connection_pb2,
     dataset_pb2,
+    erasure_pb2,
     evaluator_pb2,
     experiment_pb2,
     prompt_pb2,
@@ -28,6 +29,7 @@ _FILES = (
     evaluator_pb2,
     run_pb2,
     scheduler_pb2,
+    erasure_pb2,
     trace_pb2,
 )
 

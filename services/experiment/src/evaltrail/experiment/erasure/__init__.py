@@ -1,0 +1,1 @@
+"""Erasing rows, and deleting experiments that have outlived their project's retention."""

@@ -1,0 +1,39 @@
+"""A search for a text, through every service that keeps what users wrote."""
+
+import asyncio
+
+from evaltrail.api.v1 import erasure_pb2 as api
+from evaltrail.api.v1.erasure_pb2_grpc import FinderServiceStub
+from evaltrail.core.paging import cursor_of, read_cursor
+from evaltrail.core.rpc.calls import Call
+from evaltrail.core.rpc.peers import CALL_SECONDS_MAX, Peers
+
+_HOSTS = ("dataset", "experiment")
+
+
+class ErasureService:
+    def __init__(self, peers: Peers) -> None:
+        self._finders = {host: FinderServiceStub(peers[host]) for host in _HOSTS}
+
+    async def search_text(
+        self, call: Call, request: api.SearchTextRequest
+    ) -> api.SearchTextResponse:
+        async def find(host: str) -> api.SearchTextResponse:
+            query = api.SearchTextRequest(
+                text=request.text, project_id=request.project_id or "*", cursor=places[host]
+            )
+            answer = await self._finders[host].FindText(
+                api.FindTextRequest(query=query), metadata=call.metadata, timeout=CALL_SECONDS_MAX
+            )
+            return answer.found
+
+        places = read_cursor(request.cursor, dict[str, str]) or dict.fromkeys(_HOSTS, "")
+        hosts = [host for host in _HOSTS if host in places]
+        response, unfinished = api.SearchTextResponse(), {}
+        for host, part in zip(hosts, await asyncio.gather(*map(find, hosts)), strict=True):
+            response.MergeFrom(part)
+            if part.next_cursor:
+                unfinished[host] = part.next_cursor
+        if unfinished:
+            response.next_cursor = cursor_of(unfinished)
+        return response
