@@ -6,6 +6,7 @@ import sys
 import click
 
 from evaltrail.cli.commands import (
+    access,
     audit,
     connections,
     datasets,
@@ -43,6 +44,7 @@ for module in (
     experiments,
     gate,
     audit,
+    access,
 ):
     for command in module.COMMANDS:
         main.add_command(command)

@@ -136,6 +136,20 @@ def restore(file: Path, data_dir: Path | None, as_json: bool) -> None:
 
 
 @click.command()
+@data_dir_option
+@json_option
+def rotate_secrets(data_dir: Path | None, as_json: bool) -> None:
+    """Switch to a new secrets key, and seal every secret again with it.
+
+    A stopped local stack gets a new secrets.key. Otherwise first restart every process with the
+    new key as EVALTRAIL_SECRETS_KEY and the old as EVALTRAIL_PREVIOUS_SECRETS_KEY.
+    """
+    from evaltrail.cli.operator.rotating import rotate
+
+    rotate(data_dir, as_json)
+
+
+@click.command()
 @client_command
 async def link(client: AsyncClient, as_json: bool) -> None:
     """Print a link that signs a browser in with your key. It works once, within an hour."""
@@ -143,4 +157,4 @@ async def link(client: AsyncClient, as_json: bool) -> None:
     print_result({"url": url}, as_json, url)
 
 
-COMMANDS = [up, demo, status, link, serve, rebuild, backup, restore]
+COMMANDS = [up, demo, status, link, serve, rebuild, rotate_secrets, backup, restore]

@@ -15,6 +15,7 @@ from evaltrail.cli.commands.options import Failure
 from evaltrail.cli.local import programs, servers
 from evaltrail.cli.local.files import kept_secret, locked, write_private
 from evaltrail.cli.local.ports import LOOPBACK, free_ports, require_free
+from evaltrail.cli.local.secrets_files import SecretsFiles
 from evaltrail.cli.local.supervisor import Child, Supervisor
 from evaltrail.core.settings import DEFAULT_HTTP_PORT, read_settings
 from evaltrail.sdk.client import AsyncClient
@@ -74,8 +75,7 @@ class _LocalStack:
             "EVALTRAIL_PUBLIC_URL": url,
             **os.environ,
             "EVALTRAIL_ADMIN_KEY": os.environ.get("EVALTRAIL_ADMIN_KEY") or self._kept_admin_key(),
-            "EVALTRAIL_SECRETS_KEY": os.environ.get("EVALTRAIL_SECRETS_KEY")
-            or kept_secret(directory.path / "secrets.key"),
+            **SecretsFiles(directory).environment(),
             "EVALTRAIL_NATS_URL": servers.nats_url(self._nats_port, self._password),
             "EVALTRAIL_NATS_REPLICAS": "1",
             "EVALTRAIL_DATABASE_URL": servers.database_url(self._postgres_port, self._password),

@@ -18,6 +18,7 @@ from evaltrail.cli.commands.options import Failure
 from evaltrail.cli.local import programs, servers
 from evaltrail.cli.local.files import kept_secret, locked
 from evaltrail.cli.local.ports import free_ports
+from evaltrail.cli.local.secrets_files import SECRETS_KEY, SecretsFiles
 from evaltrail.cli.local.supervisor import Supervisor
 from evaltrail.core.errors import Fatal
 from evaltrail.core.log.streams import connect
@@ -29,7 +30,6 @@ CONNECT_SECONDS_MAX = 15
 # NATS reads all its files when it starts after a crash.
 _START_SECONDS_MAX = 600
 _PAUSE_SECONDS = 0.05
-_SECRETS_KEY = "EVALTRAIL_SECRETS_KEY"
 
 T = TypeVar("T")
 
@@ -59,11 +59,10 @@ class Site:
         try:
             if self.is_cluster:
                 return read_settings()
-            kept = self.directory.path / "secrets.key"
-            key = os.environ.get(_SECRETS_KEY) or (
-                kept.read_text().strip() if kept.exists() else ""
-            )
-            settings = read_settings({**os.environ, _SECRETS_KEY: "absent"})
+            files = SecretsFiles(self.directory)
+            given = {**os.environ, **(files.environment() if files.current.exists() else {})}
+            key = given.get(SECRETS_KEY, "")
+            settings = read_settings({**given, SECRETS_KEY: "absent"})
         except (Fatal, OSError) as error:
             raise Failure(error) from None
         return msgspec.structs.replace(settings, secrets_key=key, nats_replicas=1)

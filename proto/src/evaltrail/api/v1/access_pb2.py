@@ -22,17 +22,20 @@ _runtime_version.ValidateProtobufRuntimeVersion(
 _sym_db = _symbol_database.Default()
 
 
+from evaltrail.api.v1 import common_pb2 as evaltrail_dot_api_dot_v1_dot_common__pb2
 from evaltrail.api.v1 import options_pb2 as evaltrail_dot_api_dot_v1_dot_options__pb2
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1d\x65valtrail/api/v1/access.proto\x12\x10\x65valtrail.api.v1\x1a\x1e\x65valtrail/api/v1/options.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"k\n\x07Project\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12.\n\ncreated_at\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x16\n\x0eretention_days\x18\x04 \x01(\x01\"\xa3\x01\n\x03Key\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12$\n\x04role\x18\x03 \x01(\x0e\x32\x16.evaltrail.api.v1.Role\x12\x12\n\nproject_id\x18\x04 \x01(\t\x12.\n\ncreated_at\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x10\n\x03key\x18\x06 \x01(\tH\x00\x88\x01\x01\x42\x06\n\x04_key\"<\n\x14\x43reateProjectRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x16\n\x0eretention_days\x18\x02 \x01(\x01\"C\n\x15\x43reateProjectResponse\x12*\n\x07project\x18\x01 \x01(\x0b\x32\x19.evaltrail.api.v1.Project\"B\n\x13ListProjectsRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05limit\x18\x02 \x01(\x05\x12\x0e\n\x06\x63ursor\x18\x03 \x01(\t\"s\n\x14ListProjectsResponse\x12+\n\x08projects\x18\x01 \x03(\x0b\x32\x19.evaltrail.api.v1.Project\x12\x1e\n\x0bnext_cursor\x18\x02 \x01(\tB\x04\xd8\xf3\x18\x01H\x00\x88\x01\x01\x42\x0e\n\x0c_next_cursor\"n\n\x14UpdateProjectRequest\x12\x12\n\nproject_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12!\n\x0eretention_days\x18\x03 \x01(\x01\x42\x04\xd8\xf3\x18\x01H\x00\x88\x01\x01\x42\x11\n\x0f_retention_days\"C\n\x15UpdateProjectResponse\x12*\n\x07project\x18\x01 \x01(\x0b\x32\x19.evaltrail.api.v1.Project\"Z\n\x10\x43reateKeyRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12$\n\x04role\x18\x02 \x01(\x0e\x32\x16.evaltrail.api.v1.Role\x12\x12\n\nproject_id\x18\x03 \x01(\t\"7\n\x11\x43reateKeyResponse\x12\"\n\x03key\x18\x01 \x01(\x0b\x32\x15.evaltrail.api.v1.Key\"R\n\x0fListKeysRequest\x12\x12\n\nproject_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\r\n\x05limit\x18\x03 \x01(\x05\x12\x0e\n\x06\x63ursor\x18\x04 \x01(\t\"g\n\x10ListKeysResponse\x12#\n\x04keys\x18\x01 \x03(\x0b\x32\x15.evaltrail.api.v1.Key\x12\x1e\n\x0bnext_cursor\x18\x02 \x01(\tB\x04\xd8\xf3\x18\x01H\x00\x88\x01\x01\x42\x0e\n\x0c_next_cursor\"\"\n\x10RevokeKeyRequest\x12\x0e\n\x06key_id\x18\x01 \x01(\t\"\x13\n\x11RevokeKeyResponse2\xf0\x05\n\rAccessService\x12\x82\x01\n\rCreateProject\x12&.evaltrail.api.v1.CreateProjectRequest\x1a\'.evaltrail.api.v1.CreateProjectResponse\" \xca\xf3\x18\x1c\x08\x03\x12\rPOST projects\x1a\x07project \x01\x12s\n\x0cListProjects\x12%.evaltrail.api.v1.ListProjectsRequest\x1a&.evaltrail.api.v1.ListProjectsResponse\"\x14\xca\xf3\x18\x10\x08\x01\x12\x0cGET projects\x12\x8e\x01\n\rUpdateProject\x12&.evaltrail.api.v1.UpdateProjectRequest\x1a\'.evaltrail.api.v1.UpdateProjectResponse\",\xca\xf3\x18(\x08\x03\x12\x1bPATCH projects/{project_id}\x1a\x07project\x12n\n\tCreateKey\x12\".evaltrail.api.v1.CreateKeyRequest\x1a#.evaltrail.api.v1.CreateKeyResponse\"\x18\xca\xf3\x18\x14\x08\x03\x12\tPOST keys\x1a\x03key \x01\x12\x63\n\x08ListKeys\x12!.evaltrail.api.v1.ListKeysRequest\x1a\".evaltrail.api.v1.ListKeysResponse\"\x10\xca\xf3\x18\x0c\x08\x03\x12\x08GET keys\x12r\n\tRevokeKey\x12\".evaltrail.api.v1.RevokeKeyRequest\x1a#.evaltrail.api.v1.RevokeKeyResponse\"\x1c\xca\xf3\x18\x18\x08\x03\x12\x14\x44\x45LETE keys/{key_id}\x1a\x0b\xc2\xf3\x18\x07gatewayb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1d\x65valtrail/api/v1/access.proto\x12\x10\x65valtrail.api.v1\x1a\x1d\x65valtrail/api/v1/common.proto\x1a\x1e\x65valtrail/api/v1/options.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"k\n\x07Project\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12.\n\ncreated_at\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x16\n\x0eretention_days\x18\x04 \x01(\x01\"\x86\x02\n\x03Key\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12$\n\x04role\x18\x03 \x01(\x0e\x32\x16.evaltrail.api.v1.Role\x12\x12\n\nproject_id\x18\x04 \x01(\t\x12.\n\ncreated_at\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x10\n\x03key\x18\x06 \x01(\tH\x00\x88\x01\x01\x12\x34\n\nexpires_at\x18\x07 \x01(\x0b\x32\x1a.google.protobuf.TimestampB\x04\xd8\xf3\x18\x01\x12+\n\ncreated_by\x18\x08 \x01(\x0b\x32\x17.evaltrail.api.v1.ActorB\x06\n\x04_key\"<\n\x14\x43reateProjectRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x16\n\x0eretention_days\x18\x02 \x01(\x01\"C\n\x15\x43reateProjectResponse\x12*\n\x07project\x18\x01 \x01(\x0b\x32\x19.evaltrail.api.v1.Project\"B\n\x13ListProjectsRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05limit\x18\x02 \x01(\x05\x12\x0e\n\x06\x63ursor\x18\x03 \x01(\t\"s\n\x14ListProjectsResponse\x12+\n\x08projects\x18\x01 \x03(\x0b\x32\x19.evaltrail.api.v1.Project\x12\x1e\n\x0bnext_cursor\x18\x02 \x01(\tB\x04\xd8\xf3\x18\x01H\x00\x88\x01\x01\x42\x0e\n\x0c_next_cursor\"n\n\x14UpdateProjectRequest\x12\x12\n\nproject_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12!\n\x0eretention_days\x18\x03 \x01(\x01\x42\x04\xd8\xf3\x18\x01H\x00\x88\x01\x01\x42\x11\n\x0f_retention_days\"C\n\x15UpdateProjectResponse\x12*\n\x07project\x18\x01 \x01(\x0b\x32\x19.evaltrail.api.v1.Project\"\x8a\x01\n\x10\x43reateKeyRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12$\n\x04role\x18\x02 \x01(\x0e\x32\x16.evaltrail.api.v1.Role\x12\x12\n\nproject_id\x18\x03 \x01(\t\x12.\n\nexpires_at\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"7\n\x11\x43reateKeyResponse\x12\"\n\x03key\x18\x01 \x01(\x0b\x32\x15.evaltrail.api.v1.Key\"R\n\x0fListKeysRequest\x12\x12\n\nproject_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\r\n\x05limit\x18\x03 \x01(\x05\x12\x0e\n\x06\x63ursor\x18\x04 \x01(\t\"g\n\x10ListKeysResponse\x12#\n\x04keys\x18\x01 \x03(\x0b\x32\x15.evaltrail.api.v1.Key\x12\x1e\n\x0bnext_cursor\x18\x02 \x01(\tB\x04\xd8\xf3\x18\x01H\x00\x88\x01\x01\x42\x0e\n\x0c_next_cursor\"\"\n\x10RevokeKeyRequest\x12\x0e\n\x06key_id\x18\x01 \x01(\t\"\x13\n\x11RevokeKeyResponse\"-\n\x16\x41\x64optSecretsKeyRequest\x12\x13\n\x0b\x66ingerprint\x18\x01 \x01(\t\"\x19\n\x17\x41\x64optSecretsKeyResponse2\xe0\x06\n\rAccessService\x12\x82\x01\n\rCreateProject\x12&.evaltrail.api.v1.CreateProjectRequest\x1a\'.evaltrail.api.v1.CreateProjectResponse\" \xca\xf3\x18\x1c\x08\x03\x12\rPOST projects\x1a\x07project \x01\x12s\n\x0cListProjects\x12%.evaltrail.api.v1.ListProjectsRequest\x1a&.evaltrail.api.v1.ListProjectsResponse\"\x14\xca\xf3\x18\x10\x08\x01\x12\x0cGET projects\x12\x8e\x01\n\rUpdateProject\x12&.evaltrail.api.v1.UpdateProjectRequest\x1a\'.evaltrail.api.v1.UpdateProjectResponse\",\xca\xf3\x18(\x08\x03\x12\x1bPATCH projects/{project_id}\x1a\x07project\x12n\n\tCreateKey\x12\".evaltrail.api.v1.CreateKeyRequest\x1a#.evaltrail.api.v1.CreateKeyResponse\"\x18\xca\xf3\x18\x14\x08\x03\x12\tPOST keys\x1a\x03key \x01\x12\x63\n\x08ListKeys\x12!.evaltrail.api.v1.ListKeysRequest\x1a\".evaltrail.api.v1.ListKeysResponse\"\x10\xca\xf3\x18\x0c\x08\x03\x12\x08GET keys\x12r\n\tRevokeKey\x12\".evaltrail.api.v1.RevokeKeyRequest\x1a#.evaltrail.api.v1.RevokeKeyResponse\"\x1c\xca\xf3\x18\x18\x08\x03\x12\x14\x44\x45LETE keys/{key_id}\x12n\n\x0f\x41\x64optSecretsKey\x12(.evaltrail.api.v1.AdoptSecretsKeyRequest\x1a).evaltrail.api.v1.AdoptSecretsKeyResponse\"\x06\xca\xf3\x18\x02\x08\x04\x1a\x0b\xc2\xf3\x18\x07gatewayb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'evaltrail.api.v1.access_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
+  _globals['_KEY'].fields_by_name['expires_at']._loaded_options = None
+  _globals['_KEY'].fields_by_name['expires_at']._serialized_options = b'\330\363\030\001'
   _globals['_LISTPROJECTSRESPONSE'].fields_by_name['next_cursor']._loaded_options = None
   _globals['_LISTPROJECTSRESPONSE'].fields_by_name['next_cursor']._serialized_options = b'\330\363\030\001'
   _globals['_UPDATEPROJECTREQUEST'].fields_by_name['retention_days']._loaded_options = None
@@ -53,34 +56,40 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_ACCESSSERVICE'].methods_by_name['ListKeys']._serialized_options = b'\312\363\030\014\010\003\022\010GET keys'
   _globals['_ACCESSSERVICE'].methods_by_name['RevokeKey']._loaded_options = None
   _globals['_ACCESSSERVICE'].methods_by_name['RevokeKey']._serialized_options = b'\312\363\030\030\010\003\022\024DELETE keys/{key_id}'
-  _globals['_PROJECT']._serialized_start=116
-  _globals['_PROJECT']._serialized_end=223
-  _globals['_KEY']._serialized_start=226
-  _globals['_KEY']._serialized_end=389
-  _globals['_CREATEPROJECTREQUEST']._serialized_start=391
-  _globals['_CREATEPROJECTREQUEST']._serialized_end=451
-  _globals['_CREATEPROJECTRESPONSE']._serialized_start=453
-  _globals['_CREATEPROJECTRESPONSE']._serialized_end=520
-  _globals['_LISTPROJECTSREQUEST']._serialized_start=522
-  _globals['_LISTPROJECTSREQUEST']._serialized_end=588
-  _globals['_LISTPROJECTSRESPONSE']._serialized_start=590
-  _globals['_LISTPROJECTSRESPONSE']._serialized_end=705
-  _globals['_UPDATEPROJECTREQUEST']._serialized_start=707
-  _globals['_UPDATEPROJECTREQUEST']._serialized_end=817
-  _globals['_UPDATEPROJECTRESPONSE']._serialized_start=819
-  _globals['_UPDATEPROJECTRESPONSE']._serialized_end=886
-  _globals['_CREATEKEYREQUEST']._serialized_start=888
-  _globals['_CREATEKEYREQUEST']._serialized_end=978
-  _globals['_CREATEKEYRESPONSE']._serialized_start=980
-  _globals['_CREATEKEYRESPONSE']._serialized_end=1035
-  _globals['_LISTKEYSREQUEST']._serialized_start=1037
-  _globals['_LISTKEYSREQUEST']._serialized_end=1119
-  _globals['_LISTKEYSRESPONSE']._serialized_start=1121
-  _globals['_LISTKEYSRESPONSE']._serialized_end=1224
-  _globals['_REVOKEKEYREQUEST']._serialized_start=1226
-  _globals['_REVOKEKEYREQUEST']._serialized_end=1260
-  _globals['_REVOKEKEYRESPONSE']._serialized_start=1262
-  _globals['_REVOKEKEYRESPONSE']._serialized_end=1281
-  _globals['_ACCESSSERVICE']._serialized_start=1284
-  _globals['_ACCESSSERVICE']._serialized_end=2036
+  _globals['_ACCESSSERVICE'].methods_by_name['AdoptSecretsKey']._loaded_options = None
+  _globals['_ACCESSSERVICE'].methods_by_name['AdoptSecretsKey']._serialized_options = b'\312\363\030\002\010\004'
+  _globals['_PROJECT']._serialized_start=147
+  _globals['_PROJECT']._serialized_end=254
+  _globals['_KEY']._serialized_start=257
+  _globals['_KEY']._serialized_end=519
+  _globals['_CREATEPROJECTREQUEST']._serialized_start=521
+  _globals['_CREATEPROJECTREQUEST']._serialized_end=581
+  _globals['_CREATEPROJECTRESPONSE']._serialized_start=583
+  _globals['_CREATEPROJECTRESPONSE']._serialized_end=650
+  _globals['_LISTPROJECTSREQUEST']._serialized_start=652
+  _globals['_LISTPROJECTSREQUEST']._serialized_end=718
+  _globals['_LISTPROJECTSRESPONSE']._serialized_start=720
+  _globals['_LISTPROJECTSRESPONSE']._serialized_end=835
+  _globals['_UPDATEPROJECTREQUEST']._serialized_start=837
+  _globals['_UPDATEPROJECTREQUEST']._serialized_end=947
+  _globals['_UPDATEPROJECTRESPONSE']._serialized_start=949
+  _globals['_UPDATEPROJECTRESPONSE']._serialized_end=1016
+  _globals['_CREATEKEYREQUEST']._serialized_start=1019
+  _globals['_CREATEKEYREQUEST']._serialized_end=1157
+  _globals['_CREATEKEYRESPONSE']._serialized_start=1159
+  _globals['_CREATEKEYRESPONSE']._serialized_end=1214
+  _globals['_LISTKEYSREQUEST']._serialized_start=1216
+  _globals['_LISTKEYSREQUEST']._serialized_end=1298
+  _globals['_LISTKEYSRESPONSE']._serialized_start=1300
+  _globals['_LISTKEYSRESPONSE']._serialized_end=1403
+  _globals['_REVOKEKEYREQUEST']._serialized_start=1405
+  _globals['_REVOKEKEYREQUEST']._serialized_end=1439
+  _globals['_REVOKEKEYRESPONSE']._serialized_start=1441
+  _globals['_REVOKEKEYRESPONSE']._serialized_end=1460
+  _globals['_ADOPTSECRETSKEYREQUEST']._serialized_start=1462
+  _globals['_ADOPTSECRETSKEYREQUEST']._serialized_end=1507
+  _globals['_ADOPTSECRETSKEYRESPONSE']._serialized_start=1509
+  _globals['_ADOPTSECRETSKEYRESPONSE']._serialized_end=1534
+  _globals['_ACCESSSERVICE']._serialized_start=1537
+  _globals['_ACCESSSERVICE']._serialized_end=2401
 # @@protoc_insertion_point(module_scope)

@@ -65,6 +65,11 @@ class AccessServiceStub:
                 request_serializer=evaltrail_dot_api_dot_v1_dot_access__pb2.RevokeKeyRequest.SerializeToString,
                 response_deserializer=evaltrail_dot_api_dot_v1_dot_access__pb2.RevokeKeyResponse.FromString,
                 _registered_method=True)
+        self.AdoptSecretsKey = channel.unary_unary(
+                '/evaltrail.api.v1.AccessService/AdoptSecretsKey',
+                request_serializer=evaltrail_dot_api_dot_v1_dot_access__pb2.AdoptSecretsKeyRequest.SerializeToString,
+                response_deserializer=evaltrail_dot_api_dot_v1_dot_access__pb2.AdoptSecretsKeyResponse.FromString,
+                _registered_method=True)
 
 
 class AccessServiceServicer:
@@ -100,14 +105,21 @@ class AccessServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def ListKeys(self, request, context):
-        """Lists the keys that are not revoked, by name.
+        """Lists the keys that are not revoked, expired ones included, by name.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def RevokeKey(self, request, context):
-        """Revokes a key for good. The last admin key for all projects cannot be revoked.
+        """Revokes a key for good. One admin key for all projects that never expires must remain.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def AdoptSecretsKey(self, request, context):
+        """Switches every process to the new secrets key. One that lacks it stops.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -145,6 +157,11 @@ def add_AccessServiceServicer_to_server(servicer, server):
                     servicer.RevokeKey,
                     request_deserializer=evaltrail_dot_api_dot_v1_dot_access__pb2.RevokeKeyRequest.FromString,
                     response_serializer=evaltrail_dot_api_dot_v1_dot_access__pb2.RevokeKeyResponse.SerializeToString,
+            ),
+            'AdoptSecretsKey': grpc.unary_unary_rpc_method_handler(
+                    servicer.AdoptSecretsKey,
+                    request_deserializer=evaltrail_dot_api_dot_v1_dot_access__pb2.AdoptSecretsKeyRequest.FromString,
+                    response_serializer=evaltrail_dot_api_dot_v1_dot_access__pb2.AdoptSecretsKeyResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -310,6 +327,33 @@ class AccessService:
             '/evaltrail.api.v1.AccessService/RevokeKey',
             evaltrail_dot_api_dot_v1_dot_access__pb2.RevokeKeyRequest.SerializeToString,
             evaltrail_dot_api_dot_v1_dot_access__pb2.RevokeKeyResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def AdoptSecretsKey(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/evaltrail.api.v1.AccessService/AdoptSecretsKey',
+            evaltrail_dot_api_dot_v1_dot_access__pb2.AdoptSecretsKeyRequest.SerializeToString,
+            evaltrail_dot_api_dot_v1_dot_access__pb2.AdoptSecretsKeyResponse.FromString,
             options,
             channel_credentials,
             insecure,

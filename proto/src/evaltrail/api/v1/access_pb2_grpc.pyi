@@ -42,9 +42,11 @@ class AccessServiceStub:
     CreateKey: _grpc.UnaryUnaryMultiCallable[_access_pb2.CreateKeyRequest, _access_pb2.CreateKeyResponse]
     """Makes a key. Only this reply shows its secret."""
     ListKeys: _grpc.UnaryUnaryMultiCallable[_access_pb2.ListKeysRequest, _access_pb2.ListKeysResponse]
-    """Lists the keys that are not revoked, by name."""
+    """Lists the keys that are not revoked, expired ones included, by name."""
     RevokeKey: _grpc.UnaryUnaryMultiCallable[_access_pb2.RevokeKeyRequest, _access_pb2.RevokeKeyResponse]
-    """Revokes a key for good. The last admin key for all projects cannot be revoked."""
+    """Revokes a key for good. One admin key for all projects that never expires must remain."""
+    AdoptSecretsKey: _grpc.UnaryUnaryMultiCallable[_access_pb2.AdoptSecretsKeyRequest, _access_pb2.AdoptSecretsKeyResponse]
+    """Switches every process to the new secrets key. One that lacks it stops."""
 
 @_typing.type_check_only
 class AccessServiceAsyncStub(AccessServiceStub):
@@ -60,9 +62,11 @@ class AccessServiceAsyncStub(AccessServiceStub):
     CreateKey: _aio.UnaryUnaryMultiCallable[_access_pb2.CreateKeyRequest, _access_pb2.CreateKeyResponse]  # type: ignore[assignment]
     """Makes a key. Only this reply shows its secret."""
     ListKeys: _aio.UnaryUnaryMultiCallable[_access_pb2.ListKeysRequest, _access_pb2.ListKeysResponse]  # type: ignore[assignment]
-    """Lists the keys that are not revoked, by name."""
+    """Lists the keys that are not revoked, expired ones included, by name."""
     RevokeKey: _aio.UnaryUnaryMultiCallable[_access_pb2.RevokeKeyRequest, _access_pb2.RevokeKeyResponse]  # type: ignore[assignment]
-    """Revokes a key for good. The last admin key for all projects cannot be revoked."""
+    """Revokes a key for good. One admin key for all projects that never expires must remain."""
+    AdoptSecretsKey: _aio.UnaryUnaryMultiCallable[_access_pb2.AdoptSecretsKeyRequest, _access_pb2.AdoptSecretsKeyResponse]  # type: ignore[assignment]
+    """Switches every process to the new secrets key. One that lacks it stops."""
 
 class AccessServiceServicer(metaclass=_abc_1.ABCMeta):
     """Projects, and the keys that open them."""
@@ -105,7 +109,7 @@ class AccessServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _access_pb2.ListKeysRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_access_pb2.ListKeysResponse, _abc.Awaitable[_access_pb2.ListKeysResponse]]:
-        """Lists the keys that are not revoked, by name."""
+        """Lists the keys that are not revoked, expired ones included, by name."""
 
     @_abc_1.abstractmethod
     def RevokeKey(
@@ -113,6 +117,14 @@ class AccessServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _access_pb2.RevokeKeyRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_access_pb2.RevokeKeyResponse, _abc.Awaitable[_access_pb2.RevokeKeyResponse]]:
-        """Revokes a key for good. The last admin key for all projects cannot be revoked."""
+        """Revokes a key for good. One admin key for all projects that never expires must remain."""
+
+    @_abc_1.abstractmethod
+    def AdoptSecretsKey(
+        self,
+        request: _access_pb2.AdoptSecretsKeyRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_access_pb2.AdoptSecretsKeyResponse, _abc.Awaitable[_access_pb2.AdoptSecretsKeyResponse]]:
+        """Switches every process to the new secrets key. One that lacks it stops."""
 
 def add_AccessServiceServicer_to_server(servicer: AccessServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -23,25 +23,32 @@ _sym_db = _symbol_database.Default()
 
 
 from evaltrail.api.v1 import options_pb2 as evaltrail_dot_api_dot_v1_dot_options__pb2
+from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n evaltrail/events/v1/access.proto\x12\x13\x65valtrail.events.v1\x1a\x1e\x65valtrail/api/v1/options.proto\"J\n\x0eProjectCreated\x12\x12\n\nproject_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x16\n\x0eretention_days\x18\x03 \x01(\x01\"L\n\x10RetentionChanged\x12\x12\n\nproject_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x16\n\x0eretention_days\x18\x03 \x01(\x01\"2\n\x0eProjectRenamed\x12\x12\n\nproject_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\"t\n\nKeyCreated\x12\x0e\n\x06key_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12$\n\x04role\x18\x03 \x01(\x0e\x32\x16.evaltrail.api.v1.Role\x12\x12\n\nproject_id\x18\x04 \x01(\t\x12\x0e\n\x06\x64igest\x18\x05 \x01(\x0c\"*\n\nKeyRevoked\x12\x0e\n\x06key_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\"k\n\x11SecretsKeyAdopted\x12\x13\n\x0b\x66ingerprint\x18\x01 \x01(\t\x12\x1d\n\x15sealed_receipt_secret\x18\x02 \x01(\x0c\x12\x10\n\x08replaces\x18\x03 \x01(\t\x12\x10\n\x08was_lost\x18\x04 \x01(\x08\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n evaltrail/events/v1/access.proto\x12\x13\x65valtrail.events.v1\x1a\x1e\x65valtrail/api/v1/options.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"J\n\x0eProjectCreated\x12\x12\n\nproject_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x16\n\x0eretention_days\x18\x03 \x01(\x01\"L\n\x10RetentionChanged\x12\x12\n\nproject_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x16\n\x0eretention_days\x18\x03 \x01(\x01\"2\n\x0eProjectRenamed\x12\x12\n\nproject_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\"\xa4\x01\n\nKeyCreated\x12\x0e\n\x06key_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12$\n\x04role\x18\x03 \x01(\x0e\x32\x16.evaltrail.api.v1.Role\x12\x12\n\nproject_id\x18\x04 \x01(\t\x12\x0e\n\x06\x64igest\x18\x05 \x01(\x0c\x12.\n\nexpires_at\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"*\n\nKeyRevoked\x12\x0e\n\x06key_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\"k\n\x11SecretsKeyAdopted\x12\x13\n\x0b\x66ingerprint\x18\x01 \x01(\t\x12\x1d\n\x15sealed_receipt_secret\x18\x02 \x01(\x0c\x12\x10\n\x08replaces\x18\x03 \x01(\t\x12\x10\n\x08was_lost\x18\x04 \x01(\x08\"\x97\x01\n\x08SignedIn\x12.\n\nexpires_at\x18\x01 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0e\n\x06key_id\x18\x02 \x01(\t\x12*\n\x06grants\x18\x03 \x03(\x0b\x32\x1a.evaltrail.events.v1.Grant\x12\x0e\n\x06issuer\x18\x04 \x01(\t\x12\x0f\n\x07subject\x18\x05 \x01(\t\"A\n\x05Grant\x12\x12\n\nproject_id\x18\x01 \x01(\t\x12$\n\x04role\x18\x02 \x01(\x0e\x32\x16.evaltrail.api.v1.Role\"\x0b\n\tSignedOutb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'evaltrail.events.v1.access_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_PROJECTCREATED']._serialized_start=89
-  _globals['_PROJECTCREATED']._serialized_end=163
-  _globals['_RETENTIONCHANGED']._serialized_start=165
-  _globals['_RETENTIONCHANGED']._serialized_end=241
-  _globals['_PROJECTRENAMED']._serialized_start=243
-  _globals['_PROJECTRENAMED']._serialized_end=293
-  _globals['_KEYCREATED']._serialized_start=295
-  _globals['_KEYCREATED']._serialized_end=411
-  _globals['_KEYREVOKED']._serialized_start=413
-  _globals['_KEYREVOKED']._serialized_end=455
-  _globals['_SECRETSKEYADOPTED']._serialized_start=457
-  _globals['_SECRETSKEYADOPTED']._serialized_end=564
+  _globals['_PROJECTCREATED']._serialized_start=122
+  _globals['_PROJECTCREATED']._serialized_end=196
+  _globals['_RETENTIONCHANGED']._serialized_start=198
+  _globals['_RETENTIONCHANGED']._serialized_end=274
+  _globals['_PROJECTRENAMED']._serialized_start=276
+  _globals['_PROJECTRENAMED']._serialized_end=326
+  _globals['_KEYCREATED']._serialized_start=329
+  _globals['_KEYCREATED']._serialized_end=493
+  _globals['_KEYREVOKED']._serialized_start=495
+  _globals['_KEYREVOKED']._serialized_end=537
+  _globals['_SECRETSKEYADOPTED']._serialized_start=539
+  _globals['_SECRETSKEYADOPTED']._serialized_end=646
+  _globals['_SIGNEDIN']._serialized_start=649
+  _globals['_SIGNEDIN']._serialized_end=800
+  _globals['_GRANT']._serialized_start=802
+  _globals['_GRANT']._serialized_end=867
+  _globals['_SIGNEDOUT']._serialized_start=869
+  _globals['_SIGNEDOUT']._serialized_end=880
 # @@protoc_insertion_point(module_scope)

@@ -715,6 +715,30 @@ class ConnectionUpdated(_message.Message):
 Global___ConnectionUpdated: _TypeAlias = ConnectionUpdated  # noqa: Y015
 
 @_typing.final
+class ConnectionResealed(_message.Message):
+    """A new secrets key has sealed the same secrets. Details: ConnectionDetails, whole."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CONNECTION_ID_FIELD_NUMBER: _builtins.int
+    NAME_FIELD_NUMBER: _builtins.int
+    connection_id: _builtins.str
+    name: _builtins.str
+    def __init__(
+        self,
+        *,
+        connection_id: _builtins.str = ...,
+        name: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["connection_id", b"connection_id", "name", b"name"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ConnectionResealed: _TypeAlias = ConnectionResealed  # noqa: Y015
+
+@_typing.final
 class ConnectionDeleted(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 

@@ -26,7 +26,7 @@ from evaltrail.api.v1 import scheduler_pb2 as evaltrail_dot_api_dot_v1_dot_sched
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n#evaltrail/events/v1/scheduler.proto\x12\x13\x65valtrail.events.v1\x1a evaltrail/api/v1/scheduler.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"l\n\x0fScheduleCreated\x12\x31\n\x05state\x18\x01 \x01(\x0b\x32\".evaltrail.events.v1.ScheduleState\x12\x12\n\nproject_id\x18\x02 \x01(\t\x12\x12\n\ndataset_id\x18\x03 \x01(\t\"T\n\x0fScheduleUpdated\x12\x31\n\x05state\x18\x01 \x01(\x0b\x32\".evaltrail.events.v1.ScheduleState\x12\x0e\n\x06\x66ields\x18\x02 \x03(\t\"\x8e\x01\n\rScheduleState\x12\x0c\n\x04name\x18\x01 \x01(\t\x12/\n\x0bnext_run_at\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12#\n\x16\x62\x61seline_experiment_id\x18\x03 \x01(\tH\x00\x88\x01\x01\x42\x19\n\x17_baseline_experiment_id\"W\n\x0fScheduleDetails\x12,\n\x08settings\x18\x01 \x01(\x0b\x32\x1a.evaltrail.api.v1.Schedule\x12\x16\n\x0esealed_webhook\x18\x02 \x01(\x0c\"&\n\x07Webhook\x12\x0b\n\x03url\x18\x01 \x01(\t\x12\x0e\n\x06secret\x18\x02 \x01(\t\"\x1f\n\x0fScheduleDeleted\x12\x0c\n\x04name\x18\x01 \x01(\t\"\x0f\n\rScheduleEnded\"B\n\x06Missed\x12\r\n\x05\x63ount\x18\x01 \x01(\x03\x12)\n\x05times\x18\x02 \x03(\x0b\x32\x1a.google.protobuf.Timestamp\"\xa9\x01\n\rScheduleFired\x12\x0e\n\x06number\x18\x01 \x01(\x05\x12*\n\x06\x64ue_at\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12/\n\x0bnext_run_at\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12+\n\x06missed\x18\x04 \x01(\x0b\x32\x1b.evaltrail.events.v1.Missed\"{\n\x0bTimesMissed\x12\x0e\n\x06number\x18\x01 \x01(\x05\x12/\n\x0bnext_run_at\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12+\n\x06missed\x18\x03 \x01(\x0b\x32\x1b.evaltrail.events.v1.Missed\"/\n\rFiringStarted\x12\x0e\n\x06number\x18\x01 \x01(\x05\x12\x0e\n\x06run_id\x18\x02 \x01(\t\"\xa0\x01\n\x0b\x46iringEnded\x12\x0e\n\x06number\x18\x01 \x01(\x05\x12+\n\x08troubles\x18\x02 \x03(\x0e\x32\x19.evaltrail.api.v1.Trouble\x12\x10\n\x08is_sound\x18\x03 \x01(\x08\x12\x18\n\x10\x62\x65\x63omes_baseline\x18\x04 \x01(\x08\x12\x13\n\x0b\x65rror_count\x18\x05 \x01(\x03\x12\x13\n\x0bis_compared\x18\x06 \x01(\x08\"E\n\nConclusion\x12(\n\x06\x66iring\x18\x01 \x01(\x0b\x32\x18.evaltrail.api.v1.Firing\x12\r\n\x05\x61lert\x18\x02 \x01(\x0c\"N\n\x0e\x41lertAttempted\x12\x0e\n\x06number\x18\x01 \x01(\x05\x12,\n\x08retry_at\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\" \n\x0e\x41lertDelivered\x12\x0e\n\x06number\x18\x01 \x01(\x05\"K\n\x0b\x41lertFailed\x12\x0e\n\x06number\x18\x01 \x01(\x05\x12,\n\x08retry_at\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestampb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n#evaltrail/events/v1/scheduler.proto\x12\x13\x65valtrail.events.v1\x1a evaltrail/api/v1/scheduler.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"l\n\x0fScheduleCreated\x12\x31\n\x05state\x18\x01 \x01(\x0b\x32\".evaltrail.events.v1.ScheduleState\x12\x12\n\nproject_id\x18\x02 \x01(\t\x12\x12\n\ndataset_id\x18\x03 \x01(\t\"T\n\x0fScheduleUpdated\x12\x31\n\x05state\x18\x01 \x01(\x0b\x32\".evaltrail.events.v1.ScheduleState\x12\x0e\n\x06\x66ields\x18\x02 \x03(\t\"\x8e\x01\n\rScheduleState\x12\x0c\n\x04name\x18\x01 \x01(\t\x12/\n\x0bnext_run_at\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12#\n\x16\x62\x61seline_experiment_id\x18\x03 \x01(\tH\x00\x88\x01\x01\x42\x19\n\x17_baseline_experiment_id\"W\n\x0fScheduleDetails\x12,\n\x08settings\x18\x01 \x01(\x0b\x32\x1a.evaltrail.api.v1.Schedule\x12\x16\n\x0esealed_webhook\x18\x02 \x01(\x0c\"&\n\x07Webhook\x12\x0b\n\x03url\x18\x01 \x01(\t\x12\x0e\n\x06secret\x18\x02 \x01(\t\"\x1f\n\x0fWebhookResealed\x12\x0c\n\x04name\x18\x01 \x01(\t\"\x1f\n\x0fScheduleDeleted\x12\x0c\n\x04name\x18\x01 \x01(\t\"\x0f\n\rScheduleEnded\"B\n\x06Missed\x12\r\n\x05\x63ount\x18\x01 \x01(\x03\x12)\n\x05times\x18\x02 \x03(\x0b\x32\x1a.google.protobuf.Timestamp\"\xa9\x01\n\rScheduleFired\x12\x0e\n\x06number\x18\x01 \x01(\x05\x12*\n\x06\x64ue_at\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12/\n\x0bnext_run_at\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12+\n\x06missed\x18\x04 \x01(\x0b\x32\x1b.evaltrail.events.v1.Missed\"{\n\x0bTimesMissed\x12\x0e\n\x06number\x18\x01 \x01(\x05\x12/\n\x0bnext_run_at\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12+\n\x06missed\x18\x03 \x01(\x0b\x32\x1b.evaltrail.events.v1.Missed\"/\n\rFiringStarted\x12\x0e\n\x06number\x18\x01 \x01(\x05\x12\x0e\n\x06run_id\x18\x02 \x01(\t\"\xa0\x01\n\x0b\x46iringEnded\x12\x0e\n\x06number\x18\x01 \x01(\x05\x12+\n\x08troubles\x18\x02 \x03(\x0e\x32\x19.evaltrail.api.v1.Trouble\x12\x10\n\x08is_sound\x18\x03 \x01(\x08\x12\x18\n\x10\x62\x65\x63omes_baseline\x18\x04 \x01(\x08\x12\x13\n\x0b\x65rror_count\x18\x05 \x01(\x03\x12\x13\n\x0bis_compared\x18\x06 \x01(\x08\"E\n\nConclusion\x12(\n\x06\x66iring\x18\x01 \x01(\x0b\x32\x18.evaltrail.api.v1.Firing\x12\r\n\x05\x61lert\x18\x02 \x01(\x0c\"N\n\x0e\x41lertAttempted\x12\x0e\n\x06number\x18\x01 \x01(\x05\x12,\n\x08retry_at\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\" \n\x0e\x41lertDelivered\x12\x0e\n\x06number\x18\x01 \x01(\x05\"K\n\x0b\x41lertFailed\x12\x0e\n\x06number\x18\x01 \x01(\x05\x12,\n\x08retry_at\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestampb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -43,26 +43,28 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_SCHEDULEDETAILS']._serialized_end=555
   _globals['_WEBHOOK']._serialized_start=557
   _globals['_WEBHOOK']._serialized_end=595
-  _globals['_SCHEDULEDELETED']._serialized_start=597
-  _globals['_SCHEDULEDELETED']._serialized_end=628
-  _globals['_SCHEDULEENDED']._serialized_start=630
-  _globals['_SCHEDULEENDED']._serialized_end=645
-  _globals['_MISSED']._serialized_start=647
-  _globals['_MISSED']._serialized_end=713
-  _globals['_SCHEDULEFIRED']._serialized_start=716
-  _globals['_SCHEDULEFIRED']._serialized_end=885
-  _globals['_TIMESMISSED']._serialized_start=887
-  _globals['_TIMESMISSED']._serialized_end=1010
-  _globals['_FIRINGSTARTED']._serialized_start=1012
-  _globals['_FIRINGSTARTED']._serialized_end=1059
-  _globals['_FIRINGENDED']._serialized_start=1062
-  _globals['_FIRINGENDED']._serialized_end=1222
-  _globals['_CONCLUSION']._serialized_start=1224
-  _globals['_CONCLUSION']._serialized_end=1293
-  _globals['_ALERTATTEMPTED']._serialized_start=1295
-  _globals['_ALERTATTEMPTED']._serialized_end=1373
-  _globals['_ALERTDELIVERED']._serialized_start=1375
-  _globals['_ALERTDELIVERED']._serialized_end=1407
-  _globals['_ALERTFAILED']._serialized_start=1409
-  _globals['_ALERTFAILED']._serialized_end=1484
+  _globals['_WEBHOOKRESEALED']._serialized_start=597
+  _globals['_WEBHOOKRESEALED']._serialized_end=628
+  _globals['_SCHEDULEDELETED']._serialized_start=630
+  _globals['_SCHEDULEDELETED']._serialized_end=661
+  _globals['_SCHEDULEENDED']._serialized_start=663
+  _globals['_SCHEDULEENDED']._serialized_end=678
+  _globals['_MISSED']._serialized_start=680
+  _globals['_MISSED']._serialized_end=746
+  _globals['_SCHEDULEFIRED']._serialized_start=749
+  _globals['_SCHEDULEFIRED']._serialized_end=918
+  _globals['_TIMESMISSED']._serialized_start=920
+  _globals['_TIMESMISSED']._serialized_end=1043
+  _globals['_FIRINGSTARTED']._serialized_start=1045
+  _globals['_FIRINGSTARTED']._serialized_end=1092
+  _globals['_FIRINGENDED']._serialized_start=1095
+  _globals['_FIRINGENDED']._serialized_end=1255
+  _globals['_CONCLUSION']._serialized_start=1257
+  _globals['_CONCLUSION']._serialized_end=1326
+  _globals['_ALERTATTEMPTED']._serialized_start=1328
+  _globals['_ALERTATTEMPTED']._serialized_end=1406
+  _globals['_ALERTDELIVERED']._serialized_start=1408
+  _globals['_ALERTDELIVERED']._serialized_end=1440
+  _globals['_ALERTFAILED']._serialized_start=1442
+  _globals['_ALERTFAILED']._serialized_end=1517
 # @@protoc_insertion_point(module_scope)

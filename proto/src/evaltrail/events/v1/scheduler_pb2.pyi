@@ -155,6 +155,27 @@ class Webhook(_message.Message):
 Global___Webhook: _TypeAlias = Webhook  # noqa: Y015
 
 @_typing.final
+class WebhookResealed(_message.Message):
+    """A new secrets key has sealed the same webhook. Details: ScheduleDetails, whole."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___WebhookResealed: _TypeAlias = WebhookResealed  # noqa: Y015
+
+@_typing.final
 class ScheduleDeleted(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 

@@ -12,11 +12,12 @@ import prometheus_client
 import uvloop
 from nats.aio.client import Client
 
-from evaltrail.api.v1 import audit_pb2
+from evaltrail.api.v1 import audit_pb2, secrets_pb2
 from evaltrail.core.errors import Fatal
 from evaltrail.core.log.restores import RestoreMark
 from evaltrail.core.log.streams import connect
 from evaltrail.core.poller import Poller
+from evaltrail.core.resealing import Resealing
 from evaltrail.core.rpc.calls import Call
 from evaltrail.core.rpc.keyring import SERVICE, STALE_SECONDS_MAX, Keyring
 from evaltrail.core.rpc.peers import Peers
@@ -43,6 +44,7 @@ class Process:
         self.peers = Peers(settings)
         self.keyring = Keyring(nats, settings)
         self.server = Server(self.keyring)
+        self.resealing = Resealing(self.keyring)
         # When the process stops it unwinds `draining`, ends its RPCs, then unwinds `closing`.
         self.draining = AsyncExitStack()
         self.closing = AsyncExitStack()
@@ -88,6 +90,8 @@ class Process:
             self.keep_current(self.keyring.following)
             await self.keyring.following.first_success()  # It checks the secrets key.
             await assemble(self)
+            self.server.add(secrets_pb2, "SecretsService", self.resealing)
+            self.in_background(self.resealing.sweeping.run())
             # Bulk work makes many short-lived objects, and no cycles worth looking for so often.
             gc.freeze()
             gc.set_threshold(20_000)

@@ -22,6 +22,7 @@ class SecretsKeys:
         self._held = {
             fingerprint(key): key for key in (settings.previous_secrets_key, self._newest) if key
         }
+        self.newest_fingerprint = fingerprint(self._newest)
         self._lost = settings.lost_secrets_key
         self.service_keys = [service_key_of(key) for key in self._held.values()]
         self.follow(SecretsKeyAdopted())
@@ -39,7 +40,7 @@ class SecretsKeys:
         if wanted not in ("", self._lost, *self._held):
             raise Fatal(
                 f"this data's secrets key has the fingerprint {wanted}, but the one given"
-                f" (EVALTRAIL_SECRETS_KEY, or secrets.key) has {fingerprint(self._newest)}. Give"
+                f" (EVALTRAIL_SECRETS_KEY, or secrets.key) has {self.newest_fingerprint}. Give"
                 " the right one; during a rotation, as EVALTRAIL_PREVIOUS_SECRETS_KEY. If it is"
                 f" lost, set EVALTRAIL_LOST_SECRETS_KEY={wanted} and enter the connections' and"
                 " webhooks' secrets again"
@@ -77,6 +78,11 @@ class SecretsKeys:
 
     def is_current(self, purpose: str, sealed: bytes) -> bool:
         return _open(self._in_use, purpose, sealed) is not None
+
+    def resealed(self, purpose: str, sealed: bytes) -> bytes | None:
+        """None if it needs no new seal, or cannot be opened."""
+        plain = None if self.is_current(purpose, sealed) else self.open(purpose, sealed)
+        return None if plain is None else self.seal(purpose, plain)
 
 
 def _open(key: str, purpose: str, sealed: bytes) -> bytes | None:

@@ -40,6 +40,15 @@ class Settings(msgspec.Struct, frozen=True, rename=lambda name: f"EVALTRAIL_{nam
     public_url: str = f"http://127.0.0.1:{DEFAULT_HTTP_PORT}"
     # How long PostgreSQL lets a replica that has stopped responding keep an entity's lock.
     stall_seconds: Annotated[int, msgspec.Meta(ge=1)] = 20
+    oidc_issuer: str = ""
+    oidc_client_id: str = ""
+    oidc_client_secret: str = ""
+    oidc_scopes: str = "openid email profile"
+    oidc_groups_claim: str = "groups"
+    # JSON: for each group, its role in each project.
+    oidc_roles: str = ""
+    # How long a person keeps what their groups gave, before the provider is asked again.
+    oidc_session_minutes: Annotated[float, msgspec.Meta(gt=0, le=24 * 60)] = 60
     log_level: Literal["debug", "info", "warning", "error"] = "info"
 
     @property

@@ -39,3 +39,7 @@ def moment(time: Timestamp) -> datetime:
 
 def moment_in(message: Any, field: str) -> datetime | None:
     return moment(getattr(message, field)) if message.HasField(field) else None
+
+
+def spelled_time(time: datetime) -> str:
+    return f"{time:%Y-%m-%dT%H:%M:%S}Z"

@@ -17,6 +17,7 @@ from evaltrail.experiment.catalog.projection import CATALOG
 from evaltrail.experiment.catalog.service import CatalogService
 from evaltrail.experiment.comparison.service import ComparisonService
 from evaltrail.experiment.connections.projection import CONNECTIONS
+from evaltrail.experiment.connections.resealing import SealedConnections
 from evaltrail.experiment.connections.service import ConnectionService
 from evaltrail.experiment.connections.stored import Vault
 from evaltrail.experiment.erasure.retention import expiring
@@ -52,7 +53,8 @@ async def assemble(process: Process) -> None:
     await queue.create()
     dispatcher = Dispatcher(store, queue, process.own_call)
     process.in_background(dispatcher.run())
-    tools, vault = await open_tools(process), Vault(settings.secrets_key)
+    tools, vault = await open_tools(process), Vault(process.keyring.secrets)
+    process.resealing.keepers.append(SealedConnections(store, vault, process.own_call))
     measurements, evaluators = MeasurementReader(), EvaluatorService(store, tools.validator)
     planner = Planner(store, peers, evaluators, measurements)
     eraser = process.eraser_for(store)

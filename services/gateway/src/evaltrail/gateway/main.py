@@ -9,15 +9,19 @@ from evaltrail.core.errors import Fatal
 from evaltrail.core.outages import OUTAGES
 from evaltrail.core.process import Process
 from evaltrail.core.rpc.calls import HEADER_VALUE
-from evaltrail.gateway.access.projection import ACCESS_PROJECTION
+from evaltrail.gateway.access.links import Links
+from evaltrail.gateway.access.oidc import Provider
+from evaltrail.gateway.access.projection import ACCESS_PROJECTION, SESSION_PROJECTION
 from evaltrail.gateway.access.service import AccessService
+from evaltrail.gateway.access.sessions import SessionLog
 from evaltrail.gateway.audit import AuditService
 from evaltrail.gateway.erasures import ErasureService
 from evaltrail.gateway.rest.app import create_app
 from evaltrail.gateway.rest.server import HttpServer
 from evaltrail.gateway.web.sessions import Sessions
+from evaltrail.gateway.web.signing_in import SigningIn
 
-PROJECTIONS = [ACCESS_PROJECTION]
+PROJECTIONS = [ACCESS_PROJECTION, SESSION_PROJECTION]
 
 
 async def assemble(process: Process) -> None:
@@ -25,7 +29,9 @@ async def assemble(process: Process) -> None:
     admin_key = settings.admin_key.strip()
     if admin_key and not HEADER_VALUE.fullmatch(admin_key):
         raise Fatal("EVALTRAIL_ADMIN_KEY must be at most 256 printable ASCII characters")
-    access = AccessService(await process.open_store(PROJECTIONS), process.keyring)
+    provider = Provider(settings, process.keyring) if settings.oidc_issuer else None
+    store = await process.open_store(PROJECTIONS)
+    access = AccessService(store, process.keyring)
     patiently = tenacity.retry(
         retry=tenacity.retry_if_exception_type(OUTAGES), wait=tenacity.wait_fixed(0.5)
     )
@@ -34,9 +40,10 @@ async def assemble(process: Process) -> None:
     process.server.add(audit_pb2, "AuditService", AuditService(process.peers))
     process.server.add(erasure_pb2, "ErasureService", ErasureService(process.peers))
 
-    app = create_app(
-        process.keyring, process.peers, Sessions(settings, process.nats), settings.public_url
-    )
+    sessions = Sessions(settings, process.keyring)
+    links = Links(process.nats, settings.nats_replicas)
+    signing_in = SigningIn(process.keyring, sessions, SessionLog(store), links, provider)
+    app = create_app(process.keyring, process.peers, sessions, signing_in, settings.public_url)
     http = HttpServer(app, settings.host, settings.http_port)
     serving = process.in_background(http.serve([http.listener]))
 

@@ -14,6 +14,7 @@ from evaltrail.scheduler.editing import Editing
 from evaltrail.scheduler.firing import Clock, Firings
 from evaltrail.scheduler.metrics import Metrics
 from evaltrail.scheduler.projection import SCHEDULE
+from evaltrail.scheduler.resealing import SealedWebhooks
 from evaltrail.scheduler.service import SchedulerService
 from evaltrail.scheduler.sql import SQL
 from evaltrail.scheduler.stored import Schedules
@@ -32,7 +33,8 @@ async def assemble(process: Process, clock: Clock = now) -> None:
     """`clock` is the one that schedules go by."""
     settings, peers = process.settings, process.peers
     store = await process.open_store(PROJECTIONS, [str(__package__)])
-    schedules, vault = Schedules(store, process.own_call), Vault(settings.secrets_key)
+    schedules, vault = Schedules(store, process.own_call), Vault(process.keyring.secrets)
+    process.resealing.keepers.append(SealedWebhooks(store, process.own_call))
     firings = Firings(schedules, peers, Concluder(schedules, peers, settings.public_url), clock)
     alerts = Alerts(schedules, vault, await process.closing.enter_async_context(open_session()))
     advancing = Chore(

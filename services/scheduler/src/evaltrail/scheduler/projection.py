@@ -40,6 +40,8 @@ async def apply(db: Db, change: Change) -> None:
             )
         case events.ScheduleUpdated(state=state):
             await run("update_schedule", *settings(state))
+        case events.WebhookResealed():
+            await run("reseal_schedule", change.details)
         case events.ScheduleDeleted():
             await run("forget_schedule")
         case events.ScheduleEnded():
@@ -81,6 +83,8 @@ def describe(event: Message) -> str:
             return f'Created schedule "{state.name}" on {event.dataset_id}'
         case events.ScheduleUpdated(state=state, fields=fields):
             return f'Changed {", ".join(fields)} of schedule "{state.name}"'
+        case events.WebhookResealed(name=name):
+            return f'Sealed the webhook of schedule "{name}" with the new secrets key'
         case events.ScheduleDeleted(name=name):
             return f'Deleted schedule "{name}"'
         case events.ScheduleEnded():

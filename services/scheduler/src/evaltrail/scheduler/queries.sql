@@ -9,6 +9,12 @@ UPDATE schedules
        last_error = CASE WHEN next_run_at IS NOT NULL OR $3::timestamptz IS NULL THEN last_error END
  WHERE id = $1;
 
+-- name: reseal_schedule
+UPDATE schedules SET details = $2 WHERE id = $1;
+
+-- name: list_schedule_details
+SELECT id, details FROM schedules;
+
 -- name: end_schedule
 UPDATE schedules SET next_run_at = NULL, last_error = $2 WHERE id = $1;
 

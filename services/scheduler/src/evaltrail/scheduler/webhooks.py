@@ -3,12 +3,10 @@
 import base64
 import secrets
 
-from cryptography.exceptions import InvalidTag
-
 from evaltrail.core.errors import Invalid
 from evaltrail.core.limits import check_text
 from evaltrail.core.outbound import is_web_address
-from evaltrail.core.sealing import derive, seal, unseal
+from evaltrail.core.secrets_keys import SecretsKeys
 from evaltrail.events.v1.scheduler_pb2 import Webhook
 
 _PREFIX = "whsec_"
@@ -31,17 +29,13 @@ def check(webhook: Webhook) -> None:
 
 
 class Vault:
-    def __init__(self, secrets_key: str) -> None:
-        self._secrets_key = secrets_key
+    def __init__(self, keys: SecretsKeys) -> None:
+        self._keys = keys
 
     def seal(self, schedule_id: str, webhook: Webhook) -> bytes:
-        return seal(derive(self._secrets_key, schedule_id), webhook.SerializeToString())
+        return self._keys.seal(schedule_id, webhook.SerializeToString())
 
     def open(self, schedule_id: str, sealed: bytes) -> Webhook | None:
         """None if there is none, or if it was saved under another secrets key."""
-        if not sealed:
-            return None
-        try:
-            return Webhook.FromString(unseal(derive(self._secrets_key, schedule_id), sealed))
-        except InvalidTag:
-            return None
+        plain = self._keys.open(schedule_id, sealed)
+        return None if plain is None else Webhook.FromString(plain)

@@ -41,7 +41,8 @@ def idempotency_key_in(headers: Mapping[str, str]) -> str:
 def require_role(caller: Caller, role: Role.ValueType) -> None:
     if caller.role < role:
         needed = spelled(Role, role)
-        raise Forbidden(f'this needs the {needed} role, which the key "{caller.name}" lacks')
+        who = caller.name if caller.grants else f'the key "{caller.name}"'
+        raise Forbidden(f"this needs the {needed} role, which {who} lacks")
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,8 +1,9 @@
 """Projects and keys. Every service folds the gateway's journal of them in memory."""
 
 import contextlib
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from functools import cached_property
 from hashlib import sha256
 
@@ -17,8 +18,10 @@ from evaltrail.core.errors import Unauthenticated, Unavailable
 from evaltrail.core.log.journal import Journal, unpack
 from evaltrail.core.log.streams import Entity
 from evaltrail.core.poller import Poller
+from evaltrail.core.rpc.sessions import SESSION_TOKEN, SessionReader
 from evaltrail.core.secrets_keys import SecretsKeys
 from evaltrail.core.settings import Settings
+from evaltrail.core.times import moment, moment_in, spelled_time
 from evaltrail.events.v1 import access_pb2 as events
 from evaltrail.events.v1.envelope_pb2 import Envelope
 
@@ -40,6 +43,19 @@ class Caller:
     name: str
     role: int
     project_id: str
+    # When the key expires, if it does.
+    expires_at: datetime | None = None
+    # A person's role in each of their projects. A call has the rights of one of these.
+    grants: Mapping[str, int] = field(default_factory=dict, compare=False)
+
+    @classmethod
+    def person(cls, actor: Actor, grants: Iterable[events.Grant], project_id: str = "") -> "Caller":
+        """With their best role in the project, or else with the first of their grants."""
+        roles = {grant.project_id: grant.role for grant in grants}
+        chosen = ALL_PROJECTS if ALL_PROJECTS in roles else next(iter(roles))
+        if roles.get(project_id, 0) > roles.get(ALL_PROJECTS, 0):
+            chosen = project_id
+        return cls(actor.id, actor.name, roles[chosen], chosen, grants=roles)
 
     @cached_property
     def actor(self) -> Actor:
@@ -56,6 +72,18 @@ def key_digest(secret: str) -> bytes:
     return sha256(secret.encode()).digest()
 
 
+def key_of(created: events.KeyCreated, time: Timestamp, maker: Actor) -> Key:
+    return Key(
+        id=created.key_id,
+        name=created.name,
+        role=created.role,
+        project_id=created.project_id,
+        created_at=time,
+        created_by=maker,
+        expires_at=created.expires_at if created.HasField("expires_at") else None,
+    )
+
+
 def require_secrets_key(settings: Settings, envelopes: Iterable[Envelope]) -> None:
     """Raises `Fatal` unless services with these settings could start on this journal of ACCESS."""
     secrets = SecretsKeys(settings)
@@ -70,6 +98,7 @@ class Keyring:
     def __init__(self, client: Client, settings: Settings) -> None:
         self.journal = Journal(client, ACCESS_SERVICE)
         self.following = Poller("the keys", self._catch_up, POLL_INTERVAL_SECONDS)
+        self.sessions = SessionReader(self.journal, FRESH_SECONDS, STALE_SECONDS_MAX)
         self.projects: dict[str, Project] = {}
         self.keys: dict[str, Key] = {}
         # Revoked keys stay here, so that a secret is never taken into use again.
@@ -85,14 +114,43 @@ class Keyring:
         digest = key_digest(secret)
         if digest in self._service_digests:
             return SERVICE
-        if digest not in self.key_ids or self.following.age_seconds > STALE_SECONDS_MAX:
+        if digest not in self.key_ids and (token := SESSION_TOKEN.fullmatch(secret)):
+            return await self._in_session(token["secret"], token["project_id"] or "")
+        await self._confirm(is_known=digest in self.key_ids)
+        return self._holder(self.key_ids.get(digest, ""))
+
+    async def key_holder(self, key_id: str) -> Caller:
+        await self._confirm(is_known=key_id in self._callers)
+        return self._holder(key_id)
+
+    async def _confirm(self, *, is_known: bool) -> None:
+        if not is_known or self.following.age_seconds > STALE_SECONDS_MAX:
             await self.following.refresh()
         elif self.following.age_seconds > FRESH_SECONDS:
             with contextlib.suppress(Unavailable):
                 await self.following.refresh(FRESH_SECONDS)
-        if caller := self._callers.get(self.key_ids.get(digest, "")):
-            return caller
-        raise Unauthenticated("this API key is unknown or has been revoked")
+
+    def _holder(self, key_id: str) -> Caller:
+        caller = self._callers.get(key_id)
+        if caller is None:
+            raise Unauthenticated("this API key is unknown or has been revoked")
+        if caller.expires_at and caller.expires_at <= datetime.now(UTC):
+            raise Unauthenticated(
+                f'the API key "{caller.name}" expired at {spelled_time(caller.expires_at)}',
+                reason="KEY_EXPIRED",
+            )
+        return caller
+
+    async def _in_session(self, secret: str, project_id: str) -> Caller:
+        session = await self.sessions.find(secret)
+        if session is None or moment(session.signed_in.expires_at) <= datetime.now(UTC):
+            raise Unauthenticated(
+                "this session has ended; sign in again, in another tab to keep what you have typed",
+                reason="SESSION_ENDED",
+            )
+        if key_id := session.signed_in.key_id:
+            return await self.key_holder(key_id)
+        return Caller.person(session.actor, session.signed_in.grants, project_id)
 
     async def has_project(self, project_id: str) -> bool:
         if project_id not in self.projects:
@@ -103,11 +161,11 @@ class Keyring:
         while stored := await self.journal.next_of(ACCESS, self._sequence):
             envelope = Envelope.FromString(stored.data)
             for entry in envelope.entries:
-                self._evolve(unpack(entry.event), envelope.time)
+                self._evolve(unpack(entry.event), envelope.time, entry.actor)
             self._sequence = stored.sequence
         self.secrets.require_right()
 
-    def _evolve(self, event: Message, time: Timestamp) -> None:
+    def _evolve(self, event: Message, time: Timestamp, actor: Actor) -> None:
         match event:
             case events.ProjectCreated(project_id=id_, name=name):
                 self.projects[id_] = Project(
@@ -118,11 +176,10 @@ class Keyring:
             case events.ProjectRenamed(project_id=id_, name=name):
                 self.projects[id_].name = name
             case events.KeyCreated(key_id=id_, name=name, role=role, project_id=project_id):
-                self.keys[id_] = Key(
-                    id=id_, name=name, role=role, project_id=project_id, created_at=time
-                )
+                self.keys[id_] = key_of(event, time, actor)
                 self.key_ids[event.digest] = id_
-                self._callers[id_] = Caller(id_, name, role, project_id)
+                expires_at = moment_in(event, "expires_at")
+                self._callers[id_] = Caller(id_, name, role, project_id, expires_at)
             case events.SecretsKeyAdopted():
                 self.secrets.follow(event)
             case events.KeyRevoked(key_id=id_):

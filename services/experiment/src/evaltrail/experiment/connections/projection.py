@@ -23,6 +23,8 @@ async def apply(db: Db, change: Change) -> None:
         case events.ConnectionUpdated(connection_id=id_, name=name, fields=fields):
             moved_at = change.time if _ROUTING_FIELDS.intersection(fields) else None
             await db.execute(SQL["update_connection"], id_, name, *stored, moved_at)
+        case events.ConnectionResealed(connection_id=id_, name=name):
+            await db.execute(SQL["update_connection"], id_, name, *stored, None)
         case events.ConnectionDeleted(connection_id=id_):
             await db.execute(SQL["delete_connection"], id_)
         case event:
@@ -35,6 +37,8 @@ def describe(event: Message) -> str:
             return f'Created connection "{name}"'
         case events.ConnectionUpdated(name=name, fields=fields):
             return f'Changed {", ".join(fields)} of connection "{name}"'
+        case events.ConnectionResealed(name=name):
+            return f'Sealed the secrets of connection "{name}" with the new secrets key'
         case events.ConnectionDeleted(name=name):
             return f'Deleted connection "{name}"'
     raise unknown_event(event)

@@ -25,3 +25,6 @@ SELECT id, project_id, name, provider, base_url, settings, created_at
    AND ($3::text IS NULL OR (name, id) > ($3, $4))
  ORDER BY name, id
  LIMIT $5;
+
+-- name: list_sealed_connections
+SELECT id, sealed_secrets FROM connections;

@@ -1,1 +1,1 @@
-"""Projects and keys: one entity, which every service folds in memory."""
+"""Who may enter: projects, keys, sessions, and people who sign in through OIDC."""

@@ -3,6 +3,7 @@
 import asyncio
 import secrets
 from collections.abc import Callable, Iterable, Sequence
+from datetime import datetime
 from typing import TypeVar
 
 from google.protobuf.empty_pb2 import Empty
@@ -22,10 +23,11 @@ from evaltrail.core.rpc.keyring import (
     FRESH_SECONDS,
     Keyring,
     key_digest,
+    key_of,
 )
 from evaltrail.core.store.commands import R, Turn, entry
 from evaltrail.core.store.store import Store
-from evaltrail.core.times import timestamp
+from evaltrail.core.times import moment, spelled_time, timestamp
 from evaltrail.events.v1 import access_pb2 as events
 from evaltrail.events.v1.envelope_pb2 import Target
 
@@ -57,6 +59,26 @@ def _page_by_name(
 def _require_all_projects(call: Call) -> None:
     if call.reach:
         raise Forbidden("this needs a key for all projects")
+
+
+def _expiry(call: Call, request: api.CreateKeyRequest, now: datetime) -> datetime | None:
+    """Access that ends must not turn itself into access that does not."""
+    own = call.caller.expires_at
+    if not request.HasField("expires_at"):
+        if call.caller.grants:
+            raise Invalid('a key that a person makes outlasts their groups, so give "expiresAt"')
+        return own
+    wanted = moment(request.expires_at)
+    if wanted <= now:
+        raise Invalid('"expiresAt" must be in the future')
+    if own and wanted > own:
+        raise Invalid(f'"expiresAt" is later than your own key expires, at {spelled_time(own)}')
+    return wanted
+
+
+def _is_lasting_admin(key: api.Key) -> bool:
+    is_admin = (key.role, key.project_id) == (ROLE_ADMIN, ALL_PROJECTS)
+    return is_admin and not key.HasField("expires_at")
 
 
 class AccessService:
@@ -96,10 +118,19 @@ class AccessService:
             return created, _key_target(created.key_id, ALL_PROJECTS), Empty()
 
         await self._execute(call, make_project)
-        await self.adopt_secrets_key(call, rotating=False)
+        await self._adopt(call, rotating=False)
         await self._execute(call, make_key)
 
-    async def adopt_secrets_key(self, call: Call, *, rotating: bool) -> None:
+    async def adopt_secrets_key(
+        self, call: Call, request: api.AdoptSecretsKeyRequest
+    ) -> api.AdoptSecretsKeyResponse:
+        if request.fingerprint != self._keyring.secrets.newest_fingerprint:
+            raise Conflict("the gateway's EVALTRAIL_SECRETS_KEY is another key")
+        await self._adopt(call, rotating=True)
+        await asyncio.sleep(FRESH_SECONDS)  # By then the others seal with it too.
+        return api.AdoptSecretsKeyResponse()
+
+    async def _adopt(self, call: Call, *, rotating: bool) -> None:
         def adopt(_turn: Turn) -> Decision[Empty]:
             adopted = self._keyring.secrets.adoption(rotating=rotating)
             id_ = adopted.fingerprint if adopted else ""
@@ -177,21 +208,18 @@ class AccessService:
         project_id = await call.projects(request.project_id) or ALL_PROJECTS
 
         def create(turn: Turn) -> Decision[api.CreateKeyResponse]:
-            key = api.Key(
-                id=new_id("key"),
+            secret = f"et_{secrets.token_urlsafe(32)}"
+            expires_at = _expiry(call, request, turn.time)
+            created = events.KeyCreated(
+                key_id=new_id("key"),
                 name=request.name,
                 role=request.role,
                 project_id=project_id,
-                created_at=timestamp(turn.time),
-                key=f"et_{secrets.token_urlsafe(32)}",
+                digest=key_digest(secret),
+                expires_at=timestamp(expires_at) if expires_at else None,
             )
-            created = events.KeyCreated(
-                key_id=key.id,
-                name=key.name,
-                role=key.role,
-                project_id=project_id,
-                digest=key_digest(key.key),
-            )
+            key = key_of(created, timestamp(turn.time), call.caller.actor)
+            key.key = secret
             return created, _key_target(key.id, project_id), api.CreateKeyResponse(key=key)
 
         return await self._execute(call, create)
@@ -211,12 +239,10 @@ class AccessService:
             key = keys.get(request.key_id)
             if key is None or not call.caller.sees(key.project_id):
                 raise NotFound.of("key", request.key_id)
-            admins = [
-                k for k in keys.values() if (k.role, k.project_id) == (ROLE_ADMIN, ALL_PROJECTS)
-            ]
-            if admins == [key]:
+            if list(filter(_is_lasting_admin, keys.values())) == [key]:
                 raise Conflict(
-                    "this is the last admin key for all projects; make another first",
+                    "this is the last admin key for all projects that never expires;"
+                    " make another first",
                     reason="LAST_ADMIN_KEY",
                 )
             revoked = events.KeyRevoked(key_id=key.id, name=key.name)

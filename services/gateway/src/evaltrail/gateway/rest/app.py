@@ -29,6 +29,7 @@ from evaltrail.gateway.rest.routes import declared_routes
 from evaltrail.gateway.web.app import Web, error_page
 from evaltrail.gateway.web.rendering import render
 from evaltrail.gateway.web.sessions import Sessions
+from evaltrail.gateway.web.signing_in import SigningIn
 
 BASE = "/api/v1"
 # Scripts written for Oodle's experiments API change only their host.
@@ -36,7 +37,9 @@ OODLE_BASE = "/v1/api/instance/{instance}/langfuse/api/public"
 _HEALTH_CHECK_SECONDS_MAX = 2
 
 
-def create_app(keyring: Keyring, peers: Peers, sessions: Sessions, public_url: str) -> Starlette:
+def create_app(
+    keyring: Keyring, peers: Peers, sessions: Sessions, signing_in: SigningIn, public_url: str
+) -> Starlette:
     declared = declared_routes()
     document = cache(lambda: openapi_document(declared, BASE))
 
@@ -86,6 +89,7 @@ def create_app(keyring: Keyring, peers: Peers, sessions: Sessions, public_url: s
         Mount(OODLE_BASE, api),
         Route("/healthz", alive),
         Route("/readyz", ready),
+        *signing_in.routes(),
         *Web(keyring, peers, sessions).routes(),
     ]
     return Starlette(routes=routes, exception_handlers={HTTPException: _no_such_route})

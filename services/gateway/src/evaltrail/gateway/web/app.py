@@ -1,43 +1,33 @@
-"""The pages' routes, and signing in and out."""
+"""The pages' routes."""
 
-import re
-from http import HTTPStatus
-from urllib.parse import parse_qs, urlencode
+from dataclasses import replace
+from urllib.parse import urlencode
 
 import grpc
 from google.rpc.status_pb2 import Status
 from starlette.requests import Request
-from starlette.responses import RedirectResponse, Response
+from starlette.responses import Response
 from starlette.routing import BaseRoute, Mount, Route
 from starlette.staticfiles import StaticFiles
 
-from evaltrail.core.errors import Forbidden, ServiceError
+from evaltrail.core.errors import NotFound
 from evaltrail.core.rpc.calls import Call
 from evaltrail.core.rpc.keyring import Keyring
 from evaltrail.core.rpc.peers import Peers
-from evaltrail.core.rpc.statuses import code_of
+from evaltrail.core.rpc.statuses import Refused, code_of
 from evaltrail.gateway.rest.admission import Handler, admitted
-from evaltrail.gateway.rest.bodies import read_body
-from evaltrail.gateway.rest.responses import SAFE_HEADERS, json_response, response_for
+from evaltrail.gateway.rest.responses import response_for
 from evaltrail.gateway.rest.routes import declared_methods
 from evaltrail.gateway.web import comparing, datasets, experiments, others, traces
-from evaltrail.gateway.web.page import Loader, Page
-from evaltrail.gateway.web.rendering import STATIC_PATH, render
-from evaltrail.gateway.web.sessions import Sessions
-
-_FORM_BYTES_MAX = 16_384
-
-
-def _go(path: str) -> Response:
-    """Only ever to a page of ours."""
-    is_ours = re.fullmatch(r"/(?![/\\])[!-~]*", path)
-    return RedirectResponse(path if is_ours else "/", HTTPStatus.SEE_OTHER, SAFE_HEADERS)
+from evaltrail.gateway.web.page import Context, Loader, Page
+from evaltrail.gateway.web.rendering import STATIC_PATH, go, render
+from evaltrail.gateway.web.sessions import Sessions, token_for
 
 
 def error_page(request: Request, status: Status) -> Response:
     if code_of(status) is grpc.StatusCode.UNAUTHENTICATED:
         wanted = request.url.path + (f"?{request.url.query}" if request.url.query else "")
-        return _go(f"/sign-in?{urlencode({'next': wanted})}")
+        return go(f"/sign-in?{urlencode({'next': wanted})}")
     return render("error", response_for(status).status_code, message=status.message)
 
 
@@ -65,17 +55,10 @@ class Web:
             for page in part.PAGES
         ]
         return [
-            Route("/", lambda _request: _go("/datasets")),
+            Route("/", lambda _request: go("/datasets")),
             Route(
                 "/genai/experiments/{id}",
-                lambda request: _go(f"/experiments/{request.path_params['id']}"),
-            ),
-            Route("/sign-in", self._sign_in, methods=["GET", "POST"]),
-            Route("/sign-in/links", admitted(self._keyring, self._new_link), methods=["POST"]),
-            Route(
-                "/sign-out",
-                admitted(self._keyring, self._sign_out, self._sessions.key_in),
-                methods=["POST"],
+                lambda request: go(f"/experiments/{request.path_params['id']}"),
             ),
             *(Route(path, self._page(template, load)) for path, template, load in pages),
             Mount(STATIC_PATH, StaticFiles(packages=[(str(__package__), "static")])),
@@ -83,45 +66,42 @@ class Web:
 
     def _page(self, template: str, load: Loader) -> Handler:
         async def serve(request: Request, call: Call) -> Response:
-            remembered = self._sessions.project_in(request)
-            is_usable = remembered in self._keyring.projects and call.caller.sees(remembered)
-            wanted = request.query_params.get("project") or (remembered if is_usable else "")
-            page = Page(request, call, self._rpcs, await call.project(wanted))
-            response = render(template, page=page, **await load(page, **request.path_params))
-            if page.project_id != remembered:
+            opening = self._open_as_person if call.caller.grants else self._open
+            page, context = await opening(request, call, load)
+            response = render(template, page=page, **context)
+            if page.project_id != self._sessions.project_in(request):
                 self._sessions.remember_project(request, response, page.project_id)
             return response
 
         return admitted(self._keyring, serve, self._sessions.key_in, error_page)
 
-    async def _sign_in(self, request: Request) -> Response:
-        """A link too needs a press of the button, since previews and scanners open links."""
-        query = request.query_params
-        if request.method != "POST":
-            return render("sign_in", token=query.get("token", ""), problem="")
-        try:
-            # Else another site could sign the user in to an account of its own.
-            origin = request.headers.get("origin", "").partition("://")[2]
-            site = request.headers.get("sec-fetch-site")
-            if site != "same-origin" and (site or origin != request.headers.get("host")):
-                raise Forbidden("this request did not come from Evaltrail's own page")
-            form = parse_qs((await read_body(request, _FORM_BYTES_MAX)).decode(errors="replace"))
-            api_key = form.get("key", [""])[0].strip()
-            if "token" in form and not (api_key := await self._sessions.redeem(form["token"][0])):
-                raise Forbidden("this link has been used, or has expired")
-            await self._keyring.authenticate(api_key)
-        except ServiceError as error:
-            return render("sign_in", HTTPStatus.FORBIDDEN, token="", problem=str(error))
-        response = _go(query.get("next", "/"))
-        self._sessions.begin(request, response, api_key)
-        return response
+    async def _open(self, request: Request, call: Call, load: Loader) -> tuple[Page, Context]:
+        remembered = self._sessions.project_in(request)
+        is_usable = remembered in self._keyring.projects and call.caller.sees(remembered)
+        wanted = request.query_params.get("project") or (remembered if is_usable else "")
+        page = Page(request, call, self._rpcs, await call.project(wanted))
+        return page, await load(page, **request.path_params)
 
-    async def _new_link(self, _request: Request, call: Call) -> Response:
-        return json_response(
-            {"path": f"/sign-in?token={await self._sessions.new_link_token(call.api_key)}"}
-        )
+    async def _open_as_person(
+        self, request: Request, call: Call, load: Loader
+    ) -> tuple[Page, Context]:
+        """A link may lead into any of their projects, and is shown with their role there."""
 
-    async def _sign_out(self, request: Request, _call: Call) -> Response:
-        response = json_response({})
-        self._sessions.end(request, response)
-        return response
+        async def call_in(project_id: str) -> Call:
+            token = token_for(call.api_key.partition(".")[0], project_id)
+            return replace(call, caller=await self._keyring.authenticate(token), api_key=token)
+
+        others = [each for each in call.caller.grants if each != call.caller.project_id]
+        untried = [] if request.query_params.get("project") else others
+        while True:
+            try:
+                page, context = await self._open(request, call, load)
+                break
+            except (NotFound, Refused) as refusal:
+                if not untried or not refusal.reason.endswith("_NOT_FOUND"):
+                    raise
+                call = await call_in(untried.pop())
+        there = await call_in(page.project_id)
+        if there.caller == call.caller:
+            return page, context
+        return await self._open(request, there, load)

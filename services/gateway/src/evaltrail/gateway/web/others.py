@@ -1,7 +1,10 @@
 """What the pages of schedules, settings and the audit trail show."""
 
+from datetime import UTC, datetime, timedelta
+
 from evaltrail.api.v1.evaluator_pb2 import Evaluator
 from evaltrail.core.errors import Forbidden
+from evaltrail.core.times import spelled_time
 from evaltrail.gateway.web.page import ALL, PAGE_SIZE, Context, Loader, Page
 
 
@@ -29,7 +32,16 @@ async def evaluators(page: Page) -> Context:
 
 
 async def keys(page: Page) -> Context:
-    return {"found": await page.call("ListKeys", "cursor", project_id="*", limit=PAGE_SIZE)}
+    now, own = datetime.now(UTC), page.caller.expires_at
+    times = {f"In {days} days": now + timedelta(days) for days in (30, 90, 365)}
+    expiries = [(spelled_time(at), text) for text, at in times.items() if not own or at <= own]
+    if not page.caller.grants:
+        expiries.insert(0, ("", "When your key does" if own else "Never"))
+    return {
+        "found": await page.call("ListKeys", "cursor", project_id="*", limit=PAGE_SIZE),
+        "expiries": expiries,
+        "now": now.timestamp(),
+    }
 
 
 async def projects(page: Page) -> Context:

@@ -35,8 +35,13 @@ class Page:
 
     @property
     def projects(self) -> list[Project]:
+        return [each for each in self.projects_to_switch_to if self.caller.sees(each.id)]
+
+    @property
+    def projects_to_switch_to(self) -> list[Project]:
+        own = {self.caller.project_id, *self.caller.grants}
         known = self._call.keyring.projects.values()
-        return sorted((each for each in known if self.caller.sees(each.id)), key=lambda p: p.name)
+        return sorted((each for each in known if own & {each.id, "*"}), key=lambda p: p.name)
 
     def __getitem__(self, name: str) -> str:
         return self.request.query_params.get(name, "")

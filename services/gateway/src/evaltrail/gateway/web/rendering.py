@@ -1,5 +1,6 @@
 """Templates into responses."""
 
+import re
 from functools import cache, partial
 from http import HTTPStatus
 from importlib.metadata import version
@@ -8,11 +9,11 @@ from typing import Any
 import jinja2
 import msgspec
 from google.protobuf.timestamp_pb2 import Timestamp
-from starlette.responses import HTMLResponse
+from starlette.responses import HTMLResponse, RedirectResponse
 
 from evaltrail.core import jsontext
 from evaltrail.core.failures import has_failed
-from evaltrail.core.times import moment
+from evaltrail.core.times import moment, spelled_time
 from evaltrail.gateway.rest.codec import codec_for
 from evaltrail.gateway.rest.responses import SAFE_HEADERS
 from evaltrail.gateway.web import values
@@ -49,7 +50,7 @@ def _duration(seconds: float) -> str:
 
 
 def _iso(time: Timestamp) -> str:
-    return f"{moment(time):%Y-%m-%dT%H:%M:%S}Z"
+    return spelled_time(moment(time))
 
 
 @cache
@@ -85,3 +86,9 @@ def _templates() -> jinja2.Environment:
 def render(template: str, status: int = HTTPStatus.OK, **context: Any) -> HTMLResponse:
     text = _templates().get_template(f"{template}.html").render(context)
     return HTMLResponse(text.replace("\0", "␀"), status, _HEADERS)
+
+
+def go(path: str) -> RedirectResponse:
+    """Only ever to a page of ours."""
+    is_ours = re.fullmatch(r"/(?![/\\])[!-~]*", path)
+    return RedirectResponse(path if is_ours else "/", HTTPStatus.SEE_OTHER, SAFE_HEADERS)

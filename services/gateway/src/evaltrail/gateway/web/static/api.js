@@ -20,7 +20,7 @@ const keepDigits = (_key, value, { source } = {}) =>
 export async function call(verb, path, body) {
   const response = await fetch(path.startsWith("/") ? path : `/api/v1/${path}`, {
     method: verb,
-    headers: { "x-evaltrail-page": "1" },
+    headers: { "x-evaltrail-page": document.querySelector("header.top").dataset.project },
     body: body instanceof FormData ? body : encode(body),
   }).catch(() => {
     throw new Error("the server did not answer");
