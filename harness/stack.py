@@ -83,4 +83,6 @@ class Stack:
 
     def command(self, *arguments: object) -> subprocess.CompletedProcess[str]:
         command = [*EVALTRAIL, *map(str, arguments)]
-        return subprocess.run(command, env=self.environment, capture_output=True, text=True)
+        return subprocess.run(
+            command, env=self.environment, input="", capture_output=True, text=True
+        )

@@ -152,3 +152,22 @@ def test_whole_datasets_and_experiments_are_erased_for_good(stack, api, model):
     assert api.get(f"datasets/{kept}")["description"] == "stays"
     assert api.get("audit", entityId=dataset)["events"][0]["summary"] == 'Erased dataset "golden"'
     assert api.dataset(name="golden") != dataset
+
+
+def test_the_command_shows_where_a_text_is_and_erases_it_only_when_told(stack, api):
+    secret = new_secret()
+    dataset = api.dataset([{"id": "a", "input": secret}, *numbered_items(2)], name="tickets")
+    experiment = api.experiment([{"id": "r", "output": secret}])
+
+    def command(*arguments):
+        return stack.command(*arguments, "--project", api.project)
+
+    assert "tickets" in command("erase", secret, "--dry-run").stdout
+    assert command("erase", secret).returncode == 1  # Nobody answered its question.
+    assert files_holding(stack, secret)
+    assert "Erased 1 item, 1 row." in command("erase", secret, "--yes").stdout
+    assert (files_holding(stack, secret), api.rows(experiment)) == ([], [])
+
+    partly = command("dataset", "erase", "tickets", "--item", "i0", "--item", "typo", "--yes")
+    assert (partly.stdout, partly.stderr) == ("Erased 1 item.\n", "Error: there is no item typo\n")
+    assert ids(api.items(dataset)) == ["i1"]

@@ -10,6 +10,7 @@ from evaltrail.cli.commands import (
     audit,
     connections,
     datasets,
+    erasing,
     evaluators,
     experiments,
     files,
@@ -45,6 +46,7 @@ for module in (
     gate,
     audit,
     access,
+    erasing,
 ):
     for command in module.COMMANDS:
         main.add_command(command)

@@ -58,3 +58,8 @@ def print_page(page: Any, as_json: bool, print_rows: Callable[[], None]) -> None
 
 def short_time(time: str | None) -> str:
     return (time or "")[:19].replace("T", " ")
+
+
+def confirm_erasure(what: str, is_confirmed: bool) -> None:
+    if not is_confirmed:
+        click.confirm(printable(f"Erase {what}? This cannot be undone"), abort=True, err=True)

@@ -1,15 +1,16 @@
-"""The delete and undelete commands, which datasets and experiments share."""
+"""The delete, undelete and erase commands, which datasets and experiments share."""
 
 import click
 
-from evaltrail.cli.commands.options import client_command
-from evaltrail.cli.output import print_result
+from evaltrail.cli.commands.options import Failure, client_command, yes_option
+from evaltrail.cli.output import confirm_erasure, print_result
 from evaltrail.sdk.client import AsyncClient, Kind
 from evaltrail.sdk.transport import path_of
+from evaltrail.sdk.wording import counted
 
 
 def add_deleting(group: click.Group, kind: Kind) -> None:
-    @group.command(help=f"Hide the whole {kind}, and free its name.")
+    @group.command(help=f"Hide the whole {kind}, and free its name. After 30 days it is erased.")
     @click.argument("name", metavar=kind.upper())
     @client_command
     async def delete(client: AsyncClient, name: str, as_json: bool) -> None:
@@ -23,3 +24,26 @@ def add_deleting(group: click.Group, kind: Kind) -> None:
     async def undelete(client: AsyncClient, id_: str, as_json: bool) -> None:
         back = await client.rest.post(path_of("{}s/{}:undelete", kind, id_))
         print_result(back, as_json, f'"{back["name"]}" is back')
+
+    part = "item" if kind == "dataset" else "row"
+
+    @group.command(help=f"Erase the whole {kind}, or some of its {part}s, for good.")
+    @click.argument("name", metavar=kind.upper())
+    @click.option(f"--{part}", "ids", metavar="ID", multiple=True, help=f"Only this {part}.")
+    @yes_option
+    @client_command
+    async def erase(
+        client: AsyncClient, name: str, ids: tuple[str, ...], yes: bool, as_json: bool
+    ) -> None:
+        route = f"{kind}s/{await client.id_of(kind, name)}"
+        confirm_erasure(
+            f'{counted(len(ids), part)} of "{name}"' if ids else f'all of "{name}"', yes
+        )
+        if not ids:
+            print_result(await client.rest.post(f"{route}:erase"), as_json, "Erased.")
+            return
+        erased = await client.rest.post(f"{route}/{part}s:erase", ids=ids)
+        count = len(set(ids)) - len(erased["missing"])
+        print_result(erased, as_json, f"Erased {counted(count, part)}.")
+        if erased["missing"]:
+            raise Failure(f"there is no {part} {', '.join(erased['missing'])}")

@@ -25,6 +25,7 @@ data_dir_option = click.option(
     help="The local stack's directory. Default: EVALTRAIL_DATA_DIR, else your user data folder.",
 )
 limit_option = click.option("--limit", default=50, type=click.IntRange(1), show_default=True)
+yes_option = click.option("--yes", is_flag=True, help="Do not ask.")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 

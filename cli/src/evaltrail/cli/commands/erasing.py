@@ -1,0 +1,91 @@
+"""The command that finds a text everywhere, and erases what holds it."""
+
+from collections import defaultdict
+from typing import Any
+
+import click
+
+from evaltrail.cli.commands.options import Failure, client_command, yes_option
+from evaltrail.cli.output import confirm_erasure, print_json, print_table, say
+from evaltrail.sdk.client import AsyncClient
+from evaltrail.sdk.transport import path_of
+from evaltrail.sdk.wording import counted
+
+_KINDS = ("items", "rows", "traces")
+# A run or an exporter may copy the text while it is being erased.
+_ROUNDS_MAX = 3
+_IDS_PER_REQUEST = 100_000
+
+Found = dict[str, list[Any]]
+
+
+async def _search(client: AsyncClient, text: str) -> Found:
+    found: Found = {kind: [] for kind in _KINDS}
+    body = {"text": text, "projectId": await client.project_id()}
+    while True:
+        page = await client.rest.request("POST", "erasures:search", body=body, idempotency_key=None)
+        for kind in _KINDS:
+            found[kind] += page[kind]
+        if not page["nextCursor"]:
+            return found
+        body["cursor"] = page["nextCursor"]
+
+
+async def _erase(client: AsyncClient, found: Found) -> None:
+    by_route = defaultdict(list)
+    for item in found["items"]:
+        by_route[f"datasets/{item['datasetId']}/items:erase"].append(item["id"])
+    for row in found["rows"]:
+        by_route[f"experiments/{row['experimentId']}/rows:erase"].append(row["id"])
+    for route, ids in by_route.items():
+        for start in range(0, len(ids), _IDS_PER_REQUEST):
+            await client.rest.post(route, ids=ids[start : start + _IDS_PER_REQUEST])
+    for trace in found["traces"]:
+        route = path_of("traces/{}:erase", trace["traceId"])
+        await client.rest.post(route, projectId=trace["projectId"])
+
+
+def _in_words(found: Found) -> str:
+    return ", ".join(counted(len(each), kind[:-1]) for kind, each in found.items() if each)
+
+
+@click.command()
+@click.argument("text", required=False)
+@click.option("--dry-run", is_flag=True, help="Only show where it is.")
+@yes_option
+@client_command
+async def erase(
+    client: AsyncClient, text: str | None, dry_run: bool, yes: bool, as_json: bool
+) -> None:
+    """Erase every item, row and trace that holds a text, or ever held it.
+
+    Without TEXT it is asked for, which keeps it out of your shell's history.
+    """
+    text = text or click.prompt("The text to erase", err=True)
+    found = await _search(client, text)
+    if as_json:
+        print_json(found)
+    elif not _in_words(found):
+        say("Nothing holds that text.")
+    else:
+        print_table(
+            ["Kind", "In", "Id"],
+            [
+                *(["item", each["datasetName"], each["id"]] for each in found["items"]),
+                *(["row", each["experimentName"], each["id"]] for each in found["rows"]),
+                *(["trace", each["projectId"], each["traceId"]] for each in found["traces"]),
+            ],
+        )
+    if dry_run or not _in_words(found):
+        return
+    confirm_erasure(_in_words(found), yes)
+    for _ in range(_ROUNDS_MAX):
+        await _erase(client, found)
+        say(f"Erased {_in_words(found)}.", aside=as_json)
+        found = await _search(client, text)
+        if not _in_words(found):
+            return
+    raise Failure(f"something keeps writing that text, and it is in {_in_words(found)} again")
+
+
+COMMANDS = [erase]
