@@ -8,10 +8,12 @@ MEGABYTE = 1 << 20
 FILE_BYTES_MAX = 256 * MEGABYTE
 REQUEST_BYTES_MAX = 64 * MEGABYTE
 RECORD_BYTES_MAX = 8 * MEGABYTE
+# Escapes and spacing make a record longer as it is written than as it is stored.
+RECORD_TEXT_MAX = 4 * RECORD_BYTES_MAX
 REQUEST_RECORDS_MAX = 250_000
 # Each takes some hundred bytes once decoded, however few it took to send.
 REQUEST_OBJECTS_MAX = 2_000_000
-REQUEST_VALUES_MAX = 8_000_000
+REQUEST_VALUES_MAX = 5_000_000
 NESTING_MAX = 100
 NAME_CHARACTERS_MAX = 256
 NOTE_CHARACTERS_MAX = 65_536

@@ -1,7 +1,6 @@
 """OTLP over HTTP, passed on to the trace service's OTLP over gRPC."""
 
 import asyncio
-import base64
 import re
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
@@ -10,25 +9,25 @@ from google.protobuf import json_format
 from google.protobuf.message import Message
 from google.rpc.status_pb2 import Status
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
-    ExportTraceServiceRequest,
     ExportTraceServiceResponse,
 )
 from starlette.requests import Request
 from starlette.responses import Response
 
 from evaltrail.api.v1.options_pb2 import ROLE_EDITOR
+from evaltrail.core.capacity import overloaded
 from evaltrail.core.errors import Invalid, Unavailable
 from evaltrail.core.rpc.calls import HEADER_VALUE, Call, require_role
 from evaltrail.core.rpc.peers import CALL_SECONDS_MAX, Peers
 from evaltrail.core.rpc.statuses import status_of
-from evaltrail.gateway.rest.bodies import decoded, read_body
+from evaltrail.gateway.otlp_json import from_json
+from evaltrail.gateway.rest.bodies import read_body
 from evaltrail.gateway.rest.responses import SAFE_HEADERS, is_our_fault, response_for
 
 REQUESTS_AT_ONCE = 32
 _METHOD = "/opentelemetry.proto.collector.trace.v1.TraceService/Export"
 _PROTOBUF, _JSON = "application/x-protobuf", "application/json"
 _PASSED_ON = re.compile(r"x-(evaltrail|oodle)-(project|experiment-id)")
-_IDS = ("traceId", "spanId", "parentSpanId")
 
 # Does more with a request's bytes, beside storing its spans. Returns what it could not do.
 Also = Callable[[bytes], Awaitable[list[str]]]
@@ -36,31 +35,6 @@ Also = Callable[[bytes], Awaitable[list[str]]]
 
 def _is_json(request: Request) -> bool:
     return request.headers.get("content-type", "").lower().startswith(_JSON)
-
-
-def _id_bytes(text: str) -> bytes:
-    try:
-        return bytes.fromhex(text)
-    except ValueError:  # Too short for any id, so that its span alone is rejected.
-        return b"\0"
-
-
-def _from_json(body: bytes) -> bytes:
-    """OTLP's JSON is protobuf's, except that ids are hexadecimal and not base64."""
-    document = decoded(body, dict[str, Any])
-    try:
-        for resource in document.get("resourceSpans") or ():
-            for scope in resource.get("scopeSpans") or ():
-                for span in scope.get("spans") or ():
-                    span.pop("links", None)
-                    for name in filter(span.get, _IDS):
-                        span[name] = base64.b64encode(_id_bytes(span[name])).decode()
-        request = json_format.ParseDict(
-            document, ExportTraceServiceRequest(), ignore_unknown_fields=True
-        )
-    except (json_format.ParseError, AttributeError, TypeError, ValueError) as error:
-        raise Invalid(f"the body is not OTLP's JSON: {error}") from None
-    return request.SerializeToString()
 
 
 def _reply(request: Request, message: Message, status: int, headers: Mapping[str, str]) -> Response:
@@ -101,12 +75,12 @@ class Otlp:
     async def receive(self, request: Request, call: Call, also: Also | None = None) -> Response:
         require_role(call.caller, ROLE_EDITOR)
         if self._under_way >= REQUESTS_AT_ONCE:
-            raise Unavailable("too many spans are being sent at once", reason="OVERLOADED")
+            raise overloaded("http_spans", "other spans")
         self._under_way += 1
         try:
             data = await read_body(request)
             if _is_json(request):
-                data = await asyncio.to_thread(_from_json, data)
+                data = await asyncio.to_thread(from_json, data)
             response = await self.export(call, data, request.headers)
             if also and (problems := await also(data)):
                 response.partial_success.error_message = "; ".join(problems[:10])

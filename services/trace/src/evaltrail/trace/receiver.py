@@ -5,7 +5,8 @@ from datetime import UTC, datetime
 from opentelemetry.proto.collector.trace.v1 import trace_service_pb2 as otlp
 from prometheus_client import Counter
 
-from evaltrail.core.errors import NotFound, TooLarge, Unavailable
+from evaltrail.core.capacity import overloaded
+from evaltrail.core.errors import NotFound, TooLarge
 from evaltrail.core.limits import (
     MEGABYTE,
     RECORD_BYTES_MAX,
@@ -47,9 +48,7 @@ class Receiver:
         self, call: Call, request: otlp.ExportTraceServiceRequest
     ) -> otlp.ExportTraceServiceResponse:
         if self._intake.backlog_bytes > BACKLOG_BYTES_MAX:
-            raise Unavailable(
-                "spans are coming faster than they can be stored", reason="OVERLOADED"
-            )
+            raise overloaded("span_backlog", "spans that wait to be indexed")
         if len(request.resource_spans) > RESOURCES_MAX:
             raise TooLarge(f"a request has at most {RESOURCES_MAX:,} resources")
         headers, data = dict(call.headers), request.SerializeToString()

@@ -9,8 +9,15 @@ from typing import NamedTuple
 
 from evaltrail.core.errors import Invalid
 from evaltrail.core.limits import MEGABYTE, RECORD_BYTES_MAX
-from evaltrail.dataset.files.grids import TOP_ROWS, Line, find_header, read_grid, with_content
-from evaltrail.dataset.files.rows import BadRow, HeaderScore, Table
+from evaltrail.dataset.files.grids import (
+    COLUMNS_MAX,
+    TOP_ROWS,
+    Line,
+    find_header,
+    read_grid,
+    with_content,
+)
+from evaltrail.dataset.files.rows import OVERLONG, BadRow, HeaderScore, Overlong, Table
 
 DELIMITERS = (",", "\t", ";", "|")
 # For a file of one column, where every delimiter is text.
@@ -94,6 +101,8 @@ def _lines(sample: list[str], rest: Iterable[str], dialect: _Dialect) -> Iterato
     def take() -> Iterator[str]:
         while line := again.popleft() if again else next(unread, ""):
             taken.append(line)
+            if type(line) is Overlong:
+                raise csv.Error(OVERLONG)
             yield line
 
     number, reread = 1, 0
@@ -103,6 +112,8 @@ def _lines(sample: list[str], rest: Iterable[str], dialect: _Dialect) -> Iterato
         )
         try:
             for cells in reader:
+                if len(cells) > COLUMNS_MAX:  # It only matters whether the rest is blank.
+                    cells[COLUMNS_MAX:] = ["".join(cells[COLUMNS_MAX:])]
                 yield number, cells
                 number += len(taken)
                 taken.clear()
@@ -129,6 +140,8 @@ def _lines(sample: list[str], rest: Iterable[str], dialect: _Dialect) -> Iterato
 
 
 def _explain(error: str) -> str:
+    if error == OVERLONG:
+        return error
     if "field limit" in error:
         return f"a cell is over {RECORD_BYTES_MAX // MEGABYTE} MB, or its quote is never closed"
     if "end of data" in error:

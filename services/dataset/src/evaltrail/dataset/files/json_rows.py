@@ -3,22 +3,36 @@
 import io
 import re
 from collections.abc import Iterator
-from itertools import islice
+from itertools import count, islice
 
 import msgspec
 from msgspec import Raw
 
 from evaltrail.core.errors import Invalid
 from evaltrail.core.jsontext import too_deep
-from evaltrail.dataset.files.rows import BadRow, HeaderScore, Lines, Row, Table
+from evaltrail.core.limits import RECORD_TEXT_MAX
+from evaltrail.dataset.files.grids import COLUMNS_MAX
+from evaltrail.dataset.files.rows import (
+    OVERLONG,
+    ROWS_MAX,
+    BadRow,
+    HeaderScore,
+    Lines,
+    Overlong,
+    Row,
+    Table,
+    check_row_count,
+)
 
 _decode_object = msgspec.json.Decoder(dict[str, Raw]).decode
 _decode_array = msgspec.json.Decoder(list[Raw]).decode
 _NOT_JSON = re.compile(r"[:\[,] ?(?:NaN|-?Infinity)|\\ud[89ab]..(?!\\ud)")
+_OBJECTS = re.compile(rb"\[\s*\{")
 _PROBED_LINES = 20
 
 
-def read_json(lines: Lines, score: HeaderScore) -> Table:
+def read_json(lines: Lines, pieces: Lines, score: HeaderScore) -> Table:
+    """`pieces` leaves nothing out of a long line, which may be the whole document."""
     top = list(islice((line for line in lines() if not line.isspace()), _PROBED_LINES))
     if not top:
         raise Invalid("the file is empty")
@@ -26,7 +40,7 @@ def read_json(lines: Lines, score: HeaderScore) -> Table:
         rows = (_row(number, line) for number, line in enumerate(lines(), 1) if not line.isspace())
         return Table("jsonl", rows)
     text = io.BytesIO()
-    text.writelines(map(str.encode, lines()))
+    text.writelines(map(str.encode, pieces()))
     document = text.getvalue()
     return Table("json", _located(document, _elements(document, score)))
 
@@ -40,6 +54,8 @@ def _is_json_lines(top: list[str]) -> bool:
 
 
 def _row(line: int, written: str | Raw) -> Row | BadRow:
+    if type(written) is Overlong or len(written) > RECORD_TEXT_MAX:
+        return BadRow(line, OVERLONG)
     try:
         members = _decode_object(written)
     except msgspec.ValidationError:
@@ -48,6 +64,8 @@ def _row(line: int, written: str | Raw) -> Row | BadRow:
         return BadRow(line, f"the row is not valid JSON: {error}{_hint(written)}")
     except RecursionError:
         return BadRow(line, str(too_deep("the row")))
+    if len(members) > COLUMNS_MAX:
+        return BadRow(line, f"the row has more columns than the limit of {COLUMNS_MAX:,}")
     return line, tuple(members), list(members.values())
 
 
@@ -66,19 +84,33 @@ def _elements(document: bytes, score: HeaderScore) -> list[Raw]:
     except RecursionError:
         raise too_deep("the file") from None
     if _opens(whole, b"["):
-        return _decode_array(whole)
+        return _rows_in(whole, document)
     if not _opens(whole, b"{"):
         raise Invalid("the file holds one JSON value, where objects were expected")
     members = _decode_object(whole)
     if members and all(_opens(value, b'{"0":') for value in members.values()):
         raise Invalid('the file has an object for each column; in pandas, use orient="records"')
-    arrays = {name: _decode_array(value) for name, value in members.items() if _opens(value, b"[")}
-    tables = {name: rows for name, rows in arrays.items() if rows and _opens(rows[0], b"{")}
+    tables = {name: value for name, value in members.items() if _OBJECTS.match(memoryview(value))}
     if score(list(members)) or not tables:
         return [whole]
     if len(tables) > 1:
         raise Invalid(f"the file holds several arrays of objects ({', '.join(tables)}); keep one")
-    return next(iter(tables.values()))
+    return _rows_in(next(iter(tables.values())), document)
+
+
+def _rows_in(array: Raw, document: bytes) -> list[Raw]:
+    if document.count(b",") >= ROWS_MAX:
+        counter = count(1)
+
+        class Counted(msgspec.Struct, gc=False):
+            def __post_init__(self) -> None:
+                check_row_count(next(counter))
+
+        try:
+            msgspec.json.decode(array, type=list[Counted])
+        except msgspec.ValidationError as error:
+            raise Invalid(f"each row of so large an array must be an object: {error}") from None
+    return _decode_array(array)
 
 
 def _opens(value: Raw, bracket: bytes) -> bool:

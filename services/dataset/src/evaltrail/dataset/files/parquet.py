@@ -10,11 +10,14 @@ import pyarrow.parquet
 
 from evaltrail.core.errors import Invalid
 from evaltrail.core.exports.cells import Cell, read_cell
-from evaltrail.core.limits import FILE_BYTES_MAX, too_large
-from evaltrail.dataset.files.rows import BadRow, Row, Table
+from evaltrail.core.limits import FILE_BYTES_MAX, RECORD_BYTES_MAX, RECORD_TEXT_MAX, too_large
+from evaltrail.core.log.content import COMMAND_BYTES_MAX
+from evaltrail.dataset.files.rows import OVERLONG, BadRow, Row, Table, check_row_count
 
 # Few, since a small dictionary of large values can stand for a great deal.
 _BATCH_ROWS = 64
+_VALUE_BYTES = 8
+_ROW_VALUES_MAX = RECORD_BYTES_MAX // 2  # Each takes a digit and a comma.
 _encode = msgspec.json.Encoder(enc_hook=str, decimal_format="number").encode
 
 
@@ -26,15 +29,44 @@ def open_parquet(file: IO[bytes]) -> Iterator[Table]:
             groups = map(parquet.metadata.row_group, range(parquet.num_row_groups))
             if sum(group.total_byte_size for group in groups) > FILE_BYTES_MAX:
                 raise too_large("the file, once decompressed,", FILE_BYTES_MAX)
+            check_row_count(parquet.metadata.num_rows)
             columns = tuple(parquet.schema_arrow.names)
             yield Table("parquet", _rows(parquet, columns), columns)
     except (pyarrow.ArrowException, OSError, ValueError, KeyError, OverflowError) as error:
         raise Invalid(f"the Parquet file cannot be read: {error}") from None
 
 
+def _list_values(parquet: Any, group: Any) -> int:
+    in_lists = (
+        n for n in range(group.num_columns) if parquet.schema.column(n).max_repetition_level
+    )
+    return sum(group.column(n).num_values for n in in_lists)
+
+
+def _batches(parquet: Any) -> Iterator[Any]:
+    """Every row of a group may stand for all that the group holds, so large ones go in few rows."""
+    size = 0
+    for index in range(parquet.num_row_groups):
+        group = parquet.metadata.row_group(index)
+        values = _list_values(parquet, group)
+        if values > group.num_rows * _ROW_VALUES_MAX:
+            raise too_large("a row of this file, once decompressed,", RECORD_BYTES_MAX)
+        rows = FILE_BYTES_MAX // (1 + group.total_byte_size + values * _VALUE_BYTES)
+        rows = max(1, min(rows, _BATCH_ROWS))
+        for batch in parquet.iter_batches(rows, row_groups=[index], use_threads=False):
+            size += batch.nbytes
+            if size > COMMAND_BYTES_MAX:
+                raise too_large("what this request would store", COMMAND_BYTES_MAX)
+            yield batch
+
+
 def _rows(parquet: Any, columns: tuple[str, ...]) -> Iterator[Row | BadRow]:
     number = 0
-    for batch in parquet.iter_batches(_BATCH_ROWS, use_threads=False):
+    for batch in _batches(parquet):
+        if batch.num_rows == 1 and batch.nbytes > RECORD_TEXT_MAX:
+            number += 1
+            yield BadRow(number, OVERLONG)
+            continue
         values = (column.to_pylist(maps_as_pydicts="strict") for column in batch.columns)
         for row in zip(*values, strict=True):
             number += 1

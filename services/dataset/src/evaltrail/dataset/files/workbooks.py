@@ -16,12 +16,14 @@ from openpyxl.cell.read_only import EmptyCell
 from openpyxl.utils.escape import unescape
 
 from evaltrail.api.v1.dataset_pb2 import ImportOptions
-from evaltrail.core.errors import Invalid
-from evaltrail.core.limits import FILE_BYTES_MAX, too_large
+from evaltrail.core.errors import Invalid, TooLarge
+from evaltrail.core.limits import FILE_BYTES_MAX, MEGABYTE, too_large
 from evaltrail.dataset.files.grids import TOP_ROWS, Line, find_header, read_grid, with_content
 from evaltrail.dataset.files.rows import HeaderScore, Table
 
 _SHEET_ROWS_MAX = 1 << 20
+_ELEMENTS_MAX = 2_000_000
+_STRING_ELEMENTS_MAX = 10_000_000
 _EXCEL_DIGITS = 15
 # openpyxl has no error of its own for a damaged file.
 _DAMAGE = (
@@ -46,6 +48,8 @@ def open_workbook(file: IO[bytes], options: ImportOptions, score: HeaderScore) -
         with zipfile.ZipFile(file) as archive:
             if sum(member.file_size for member in archive.infolist()) > FILE_BYTES_MAX:
                 raise too_large("the workbook, once decompressed,", FILE_BYTES_MAX)
+            for member in archive.infolist():
+                _check_elements(archive, member)
         with ExitStack() as opened:
 
             @cache
@@ -67,6 +71,22 @@ def open_workbook(file: IO[bytes], options: ImportOptions, score: HeaderScore) -
             yield table
     except _DAMAGE as error:
         raise Invalid(f"the file cannot be read as an .xlsx workbook: {error}") from None
+
+
+def _check_elements(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> None:
+    """openpyxl holds each XML element of a part at once, or in a sheet each one of a row."""
+    most = _STRING_ELEMENTS_MAX if "strings" in member.filename.lower() else _ELEMENTS_MAX
+    if member.file_size < 4 * most or not member.filename.endswith((".xml", ".rels")):
+        return
+    held = 0
+    with archive.open(member) as part:
+        while block := part.read(MEGABYTE):
+            held = 0 if b"row>" in block else held + block.count(b"<") - block.count(b"</")
+            if held > most:
+                raise TooLarge(
+                    f"{member.filename} in the workbook has more than {most:,} XML elements in"
+                    " one place; save the sheet as CSV"
+                )
 
 
 def _choose(

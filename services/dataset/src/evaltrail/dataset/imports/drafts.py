@@ -10,16 +10,15 @@ from evaltrail.api.v1.dataset_pb2 import (
     ImportOptions,
     Item,
 )
-from evaltrail.core.errors import Invalid, Refusal, TooLarge
+from evaltrail.core.errors import Invalid, Refusal
 from evaltrail.core.ids import IdSeries
 from evaltrail.core.log.content import Records
 from evaltrail.dataset.files.grids import COLUMNS_MAX
 from evaltrail.dataset.files.opening import open_table
-from evaltrail.dataset.files.rows import BadRow, Table
+from evaltrail.dataset.files.rows import BadRow, Table, check_row_count
 from evaltrail.dataset.imports.columns import ColumnMapping, RowShape
 from evaltrail.dataset.items.domain import check_item, serialize
 
-ROWS_MAX = 5_000_000
 ERRORS_MAX = 1000
 PREVIEW_ITEMS = 10
 _ERROR_CHARACTERS_MAX = 500
@@ -101,8 +100,7 @@ def _read_rows(table: Table, mapping: ColumnMapping, drafts: Drafts) -> list[str
         shape_of(table.columns)
     fresh = IdSeries()
     for number, row in enumerate(table.rows):
-        if number == ROWS_MAX:
-            raise TooLarge(f"the file has more rows than the limit of {ROWS_MAX:,}")
+        check_row_count(number + 1)
         if isinstance(row, BadRow):
             report_failure(drafts.report, *row)
             continue

@@ -4,11 +4,11 @@ import asyncio
 import contextlib
 import tempfile
 from collections.abc import AsyncIterator
-from typing import TypeVar
+from typing import IO, TypeVar
 
 from evaltrail.api.v1 import dataset_pb2 as api
 from evaltrail.core.errors import Invalid, NameTaken
-from evaltrail.core.limits import FILE_BYTES_MAX, check_name, check_text, too_large
+from evaltrail.core.limits import FILE_BYTES_MAX, MEGABYTE, check_name, check_text, too_large
 from evaltrail.core.rpc.calls import Call
 from evaltrail.core.store.commands import Turn
 from evaltrail.core.store.store import Store
@@ -23,6 +23,9 @@ from evaltrail.events.v1 import dataset_pb2 as events
 
 # Python parses one file at a time however many threads try, and each would hold its memory.
 PARSES_AT_ONCE = 2
+# Each holds its ids in memory, and a connection, until it has been stored.
+LARGE_IMPORTS_AT_ONCE = 2
+_SMALL_BYTES_MAX = 4 * MEGABYTE
 
 Part = TypeVar("Part", api.ImportItemsRequest, api.ImportDatasetRequest)
 
@@ -43,14 +46,15 @@ class ImportService:
         self._checker = checker
         self._catalog = catalog
         self._parsing = asyncio.Semaphore(PARSES_AT_ONCE)
+        self._large = asyncio.Semaphore(LARGE_IMPORTS_AT_ONCE)
 
     async def import_items(
         self, call: Call, parts: AsyncIterator[api.ImportItemsRequest]
     ) -> api.ImportItemsResponse:
         first = await _first(parts)
         dataset = await find_dataset(self._store, call, first.dataset_id)
-        drafts = await self._receive(call, first, parts)
-        return await self._import(call, dataset, drafts, first.options)
+        async with self._received(call, first, parts) as drafts:
+            return await self._import(call, dataset, drafts, first.options)
 
     async def import_dataset(
         self, call: Call, parts: AsyncIterator[api.ImportDatasetRequest]
@@ -59,17 +63,20 @@ class ImportService:
         check_name("name", first.name)
         project_id = await call.project(first.project_id)
         # The file is read first, so that one which is refused leaves no dataset behind.
-        drafts = await self._receive(call, first, parts)
-        if not first.options.dry_run:
-            with contextlib.suppress(NameTaken):
-                creation = api.CreateDatasetRequest(project_id=project_id, name=first.name)
-                await self._catalog.create_dataset(call.without_idempotency(), creation)
-        named = await self._store.fetch(SQL["find_named_dataset"], project_id, first.name)
-        dataset = await find_dataset(self._store, call, named[0]["id"]) if named else None
-        result = await self._import(call, dataset, drafts, first.options)
+        async with self._received(call, first, parts) as drafts:
+            if not first.options.dry_run:
+                with contextlib.suppress(NameTaken):
+                    creation = api.CreateDatasetRequest(project_id=project_id, name=first.name)
+                    await self._catalog.create_dataset(call.without_idempotency(), creation)
+            named = await self._store.fetch(SQL["find_named_dataset"], project_id, first.name)
+            dataset = await find_dataset(self._store, call, named[0]["id"]) if named else None
+            result = await self._import(call, dataset, drafts, first.options)
         return api.ImportDatasetResponse(result=result)
 
-    async def _receive(self, call: Call, first: Part, rest: AsyncIterator[Part]) -> Drafts:
+    @contextlib.asynccontextmanager
+    async def _received(
+        self, call: Call, first: Part, rest: AsyncIterator[Part]
+    ) -> AsyncIterator[Drafts]:
         with tempfile.TemporaryFile() as file:
             part: Part | None = first
             while part is not None:
@@ -83,10 +90,14 @@ class ImportService:
             if call.idempotency:
                 first.ClearField("data")  # A repeat may cut the same file into other parts.
                 call.idempotency.cover(first)
-            async with self._parsing:
-                drafts = await asyncio.to_thread(read_drafts, file, first.options)
-        key_function(first.options.key, drafts.report)  # It refuses a key that the file lacks.
-        return drafts
+            async with self._large if file.tell() > _SMALL_BYTES_MAX else contextlib.nullcontext():
+                drafts = await self._parse(file, first.options)
+                key_function(first.options.key, drafts.report)  # It refuses a key the file lacks.
+                yield drafts
+
+    async def _parse(self, file: IO[bytes], options: api.ImportOptions) -> Drafts:
+        async with self._parsing:
+            return await asyncio.to_thread(read_drafts, file, options)
 
     async def _import(
         self, call: Call, dataset: Listed | None, drafts: Drafts, options: api.ImportOptions

@@ -28,7 +28,7 @@ from evaltrail.core.rpc.peers import Peers
 from evaltrail.core.rpc.statuses import Refused, code_of
 from evaltrail.gateway.otlp import Also, Otlp, error_reply
 from evaltrail.gateway.rest.admission import admitted
-from evaltrail.gateway.rest.bodies import decoded, read_body
+from evaltrail.gateway.rest.bodies import read_as
 from evaltrail.gateway.rest.responses import json_response
 
 T = TypeVar("T")
@@ -76,7 +76,7 @@ class Backend:
         return await asking.ask(self.call, method, request, idempotency_key)
 
     async def body(self, shape: type[T]) -> T:
-        return decoded(await read_body(self.request), shape)
+        return await read_as(self.request, shape)
 
     def query(self, name: str) -> str:
         return self.request.query_params.get(name, "")

@@ -2,7 +2,7 @@
 
 import asyncio
 import zlib
-from collections.abc import AsyncGenerator, AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator, Iterable
 from typing import Any, TypeVar
 
 import msgspec
@@ -24,6 +24,7 @@ from evaltrail.core.limits import (
 )
 from evaltrail.gateway.rest.admission import CAPACITY, STALL_SECONDS_MAX, share_of
 from evaltrail.gateway.rest.codec import codec_for
+from evaltrail.gateway.rest.outlines import check_entries
 
 _FORM_OVERHEAD_BYTES = MEGABYTE
 _FORM_FIELDS_MAX = 100
@@ -89,25 +90,38 @@ async def read_body(request: Request, bytes_max: int = REQUEST_BYTES_MAX) -> byt
 async def read_json(request: Request, descriptor: Any) -> dict[str, Any]:
     """The keyword arguments of the request's message."""
     codec = codec_for(descriptor)
-    sent = decoded(await read_body(request), codec.struct)
-    for name, value in msgspec.structs.asdict(sent).items():
-        if isinstance(value, list):  # Before each element is made into something larger.
-            check_count(descriptor.fields_by_name[name].json_name, len(value))
-            share_of(request).take(CAPACITY.memory, len(value) * RECORD_WEIGHT_BYTES)
-    return codec.read([sent])[0]
+    return codec.read([await read_as(request, codec.struct)])[0]
+
+
+async def read_as(request: Request, shape: type[T]) -> T:
+    sent = decoded(await read_body(request), shape)
+    records = sum(len(each) for _, each in _lists_in(sent))
+    share_of(request).take(CAPACITY.memory, records * RECORD_WEIGHT_BYTES)
+    return sent
+
+
+def _lists_in(sent: Any) -> list[tuple[str, list[Any]]]:
+    members: Iterable[tuple[str, Any]] = [("the body", sent)]
+    if isinstance(sent, msgspec.Struct):
+        members = zip(sent.__struct_encode_fields__, msgspec.structs.astuple(sent), strict=True)
+    return [(name, value) for name, value in members if isinstance(value, list)]
 
 
 def decoded(body: bytes, shape: type[T]) -> T:
     if body.count(b"{") > REQUEST_OBJECTS_MAX:
         raise too_many("objects", REQUEST_OBJECTS_MAX)
     try:
-        return msgspec.json.decode(body or b"{}", type=shape)
+        check_entries(body, shape)
+        sent = msgspec.json.decode(body or b"{}", type=shape)
     except msgspec.ValidationError as error:
         raise Invalid(f"the body is wrong: {error}") from None
     except (msgspec.DecodeError, UnicodeError) as error:
         raise Invalid(f"the body is not valid JSON in UTF-8: {error}") from None
     except RecursionError:
         raise too_deep("the body") from None
+    for name, elements in _lists_in(sent):  # Before each is made into something larger.
+        check_count(name, len(elements))
+    return sent
 
 
 async def read_form(request: Request) -> FormData:

@@ -14,8 +14,9 @@ from evaltrail.api.v1 import dataset_pb2 as datasets
 from evaltrail.api.v1 import experiment_pb2 as experiments
 from evaltrail.api.v1.trace_pb2 import FindSpansRequest, TraceScore
 from evaltrail.core import jsontext
-from evaltrail.core.errors import Invalid, NotFound, Unavailable
+from evaltrail.core.errors import Invalid, NotFound, TooLarge, Unavailable
 from evaltrail.core.ids import derived_trace
+from evaltrail.core.limits import RECORD_BYTES_MAX, RECORD_TEXT_MAX, too_large
 from evaltrail.core.rpc.statuses import Refused
 from evaltrail.gateway.adapters import scores, tokens
 from evaltrail.gateway.adapters.backend import PROJECT_HEADER, Backend, write_all
@@ -206,9 +207,11 @@ async def log_rows(backend: Backend) -> Any:
     groups, problems = defaultdict[tuple[str, str], list[Event]](list), []
     for text in map(jsontext.written, (await backend.body(_Batch)).rows):
         try:
+            if len(text) > RECORD_TEXT_MAX:
+                raise too_large("a row", RECORD_BYTES_MAX)
             jsontext.check_object("a row", text)
             event = jsontext.parse(text) or {}
-        except (Invalid, msgspec.DecodeError) as error:
+        except (Invalid, TooLarge, msgspec.DecodeError) as error:
             problems.append(str(error))
             continue
         kind = next(
