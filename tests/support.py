@@ -24,10 +24,14 @@ ROOT = Path(__file__).parents[1]
 class Api:
     """`http` gives responses as they are. The other methods insist on success."""
 
-    def __init__(self, url, key):
+    def __init__(self, url, key, verify=True):
         self.url, self.key = url, key
         self.http = httpx.Client(
-            base_url=f"{url}/api/v1/", headers={"x-api-key": key}, timeout=60, trust_env=False
+            base_url=f"{url}/api/v1/",
+            headers={"x-api-key": key},
+            timeout=60,
+            trust_env=False,
+            verify=verify,
         )
 
     def __enter__(self):

@@ -1,6 +1,8 @@
 """Requests to the REST API: keys, errors, retries and paging."""
 
 import io
+import os
+import ssl
 import tempfile
 import uuid
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
@@ -42,6 +44,20 @@ def _pause(state: tenacity.RetryCallState) -> float:
     """What the server asked for, and a random time more, so that clients come back apart."""
     error = state.outcome and state.outcome.exception()
     return _BACKOFF(state) + (error.retry_after_seconds if isinstance(error, Unreachable) else 0)
+
+
+class _Untrusted(Unreachable):
+    """Asking again at once will not help, but rows are still worth keeping for later."""
+
+
+def _trust_for(url: str) -> ssl.SSLContext | bool:
+    path = os.environ.get("EVALTRAIL_TLS_CA")
+    if not path or not url.lower().startswith("https:"):
+        return True  # The system's authorities.
+    try:
+        return ssl.create_default_context(cafile=path)
+    except OSError as error:
+        raise EvaltrailError(f"cannot use EVALTRAIL_TLS_CA, {path}: {error}") from None
 
 
 def _as_json(value: object) -> object:
@@ -157,7 +173,7 @@ class Transport:
 
     def _attempts(self) -> tenacity.AsyncRetrying:
         return tenacity.AsyncRetrying(
-            retry=tenacity.retry_if_exception_type(Unreachable),
+            retry=tenacity.retry_if_exception(lambda error: type(error) is Unreachable),
             stop=tenacity.stop_before_delay(self._retry_seconds),
             wait=_pause,
             reraise=True,
@@ -178,7 +194,9 @@ class Transport:
                 sock_connect=_CONNECT_SECONDS_MAX, sock_read=_READ_SECONDS_MAX
             )
             self._session = aiohttp.ClientSession(
-                headers={"x-api-key": self._api_key}, timeout=timeout
+                headers={"x-api-key": self._api_key},
+                timeout=timeout,
+                connector=aiohttp.TCPConnector(ssl=_trust_for(self.url)),
             )
         parameters = [
             (name, parameter(each))
@@ -203,6 +221,12 @@ class Transport:
                 yield response
         except (aiohttp.InvalidURL, aiohttp.NonHttpUrlClientError):
             raise EvaltrailError(f'"{self.url}" is not an address like http://host:8700') from None
+        except aiohttp.ClientConnectorCertificateError as error:
+            raise _Untrusted(
+                f"the certificate of {self.url} is not trusted: {error.certificate_error}."
+                " For a private authority, set EVALTRAIL_TLS_CA to its certificate's file",
+                "UNTRUSTED_CERTIFICATE",
+            ) from error
         except (aiohttp.ClientError, TimeoutError) as error:
             raise Unreachable(f"no answer from {self.url}: {error}", "UNREACHABLE") from error
 

@@ -17,7 +17,7 @@ from evaltrail.cli.local.files import kept_secret, locked, write_private
 from evaltrail.cli.local.ports import LOOPBACK, free_ports, require_free
 from evaltrail.cli.local.secrets_files import SecretsFiles
 from evaltrail.cli.local.supervisor import Child, Supervisor
-from evaltrail.core.settings import DEFAULT_HTTP_PORT, read_settings
+from evaltrail.core.settings import DEFAULT_HTTP_PORT, read_settings, without_tls
 from evaltrail.sdk.client import AsyncClient
 from evaltrail.sdk.local import DataDirectory, RunningStack
 from evaltrail.sdk.transport import EvaltrailError
@@ -73,7 +73,7 @@ class _LocalStack:
         url = f"http://{LOOPBACK}:{port}"
         self._environment = {
             "EVALTRAIL_PUBLIC_URL": url,
-            **os.environ,
+            **without_tls(os.environ),
             "EVALTRAIL_ADMIN_KEY": os.environ.get("EVALTRAIL_ADMIN_KEY") or self._kept_admin_key(),
             **SecretsFiles(directory).environment(),
             "EVALTRAIL_NATS_URL": servers.nats_url(self._nats_port, self._password),

@@ -14,32 +14,37 @@ from evaltrail.cli.operator.site import Site
 from evaltrail.cli.output import print_json, say
 from evaltrail.core.rpc.calls import API_KEY
 from evaltrail.core.rpc.peers import JOURNAL_HOSTS, open_channel
+from evaltrail.core.tls import Certificates, internal_certificates
 from evaltrail.sdk.local import RunningStack
 from evaltrail.sdk.progress import progress_bar
 
 
 def rebuild_everything(data_dir: Path | None, as_json: bool) -> None:
     async def rebuild_local(stack: RunningStack) -> None:
-        await _rebuild(stack.grpc, stack.service_key, as_json)
+        await _rebuild(stack.grpc, stack.service_key, None, as_json)
 
     site = Site(data_dir)
     site.require_data()
     if site.is_cluster:
         settings = site.settings
         addresses = {host: settings.address_of(host) for host in JOURNAL_HOSTS}
-        asyncio.run(_rebuild(addresses, settings.service_key, as_json))
+        asyncio.run(
+            _rebuild(addresses, settings.service_key, internal_certificates(settings), as_json)
+        )
     elif site.running:
         asyncio.run(rebuild_local(site.running))
     else:
         run_stack(site.directory, 0, rebuild_local)
 
 
-async def _rebuild(addresses: Mapping[str, str], service_key: str, as_json: bool) -> None:
+async def _rebuild(
+    addresses: Mapping[str, str], service_key: str, certificates: Certificates | None, as_json: bool
+) -> None:
     rebuilt, damaged = dict.fromkeys(JOURNAL_HOSTS, 0), []
     with progress_bar() as bar:
         for host in JOURNAL_HOSTS:
             task = bar.add_task(f"Rebuilding {host}", total=None)
-            async with open_channel(addresses[host]) as channel:
+            async with open_channel(addresses[host], certificates) as channel:
                 steps = JournalServiceStub(channel).Rebuild(
                     RebuildRequest(), metadata=((API_KEY, service_key),)
                 )

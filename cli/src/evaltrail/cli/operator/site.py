@@ -23,7 +23,8 @@ from evaltrail.cli.local.supervisor import Supervisor
 from evaltrail.core.errors import Fatal
 from evaltrail.core.log.streams import connect
 from evaltrail.core.outages import OUTAGES
-from evaltrail.core.settings import Settings, read_settings
+from evaltrail.core.settings import Settings, read_settings, without_tls
+from evaltrail.core.tls import internal_certificates
 from evaltrail.sdk.local import DataDirectory
 
 CONNECT_SECONDS_MAX = 15
@@ -58,11 +59,13 @@ class Site:
         """A local stack's lack its servers' addresses, and the secrets key if it is not at hand."""
         try:
             if self.is_cluster:
-                return read_settings()
+                settings = read_settings()
+                internal_certificates(settings)  # Unusable files are reported here.
+                return settings
             files = SecretsFiles(self.directory)
             given = {**os.environ, **(files.environment() if files.current.exists() else {})}
             key = given.get(SECRETS_KEY, "")
-            settings = read_settings({**given, SECRETS_KEY: "absent"})
+            settings = read_settings({**without_tls(given), SECRETS_KEY: "absent"})
         except (Fatal, OSError) as error:
             raise Failure(error) from None
         return msgspec.structs.replace(settings, secrets_key=key, nats_replicas=1)
@@ -108,6 +111,7 @@ class Site:
             except TimeoutError:
                 raise Failure(
                     "NATS cannot be reached, or refuses the login. Check EVALTRAIL_NATS_URL"
+                    + (" and EVALTRAIL_TLS_*" if settings.tls_ca else "")
                 ) from None
             closing.push_async_callback(nats.close)
             yield Servers(settings, nats)

@@ -8,7 +8,6 @@ from collections.abc import Awaitable, Callable, Coroutine, Iterable, Sequence
 from contextlib import AsyncExitStack
 from typing import Any
 
-import prometheus_client
 import uvloop
 from nats.aio.client import Client
 
@@ -17,6 +16,7 @@ from evaltrail.core.errors import Fatal
 from evaltrail.core.log.restores import RestoreMark
 from evaltrail.core.log.streams import connect
 from evaltrail.core.poller import Poller
+from evaltrail.core.probes import Probes
 from evaltrail.core.resealing import Resealing
 from evaltrail.core.rpc.calls import Call
 from evaltrail.core.rpc.keyring import SERVICE, STALE_SECONDS_MAX, Keyring
@@ -28,6 +28,7 @@ from evaltrail.core.store.journal_service import JournalService
 from evaltrail.core.store.projection import Projection
 from evaltrail.core.store.store import Store
 from evaltrail.core.telemetry import configure_logging, log
+from evaltrail.core.tls import internal_certificates
 
 _HEALTH_INTERVAL_SECONDS = 0.5
 
@@ -82,7 +83,7 @@ class Process:
         self.in_background(eraser.sweeping.run())
         return eraser
 
-    async def serve(self, assemble: Callable[["Process"], Awaitable[None]]) -> None:
+    async def serve(self, assemble: Callable[["Process"], Awaitable[None]], probes: Probes) -> None:
         async with self.closing:
             self.closing.push_async_callback(self.peers.close)
             self.in_background(await RestoreMark(self.nats).give_way())
@@ -95,19 +96,23 @@ class Process:
             # Bulk work makes many short-lived objects, and no cycles worth looking for so often.
             gc.freeze()
             gc.set_threshold(20_000)
-            await self.server.start(self.settings.host, self.settings.grpc_port)
+            certificates = internal_certificates(self.settings)
+            await self.server.start(self.settings.host, self.settings.grpc_port, certificates)
             self.closing.push_async_callback(self.server.stop)
             async with self.draining:
-                await self._report_health()
+                await self._report_health(probes)
 
-    async def _report_health(self) -> None:
+    async def _report_health(self, probes: Probes) -> None:
         for poller in self._needed:
             await poller.first_success()
         log.info("ready")
-        while True:
-            ready = all(poller.age_seconds < STALE_SECONDS_MAX for poller in self._needed)
-            await self.server.set_serving(ready)
-            await asyncio.sleep(_HEALTH_INTERVAL_SECONDS)
+        try:
+            while True:
+                probes.is_ready = all(each.age_seconds < STALE_SECONDS_MAX for each in self._needed)
+                await self.server.set_serving(probes.is_ready)
+                await asyncio.sleep(_HEALTH_INTERVAL_SECONDS)
+        finally:
+            probes.is_ready = False
 
 
 def run_service(
@@ -116,10 +121,8 @@ def run_service(
     configure_logging(name, settings.log_level)
     # While a thread parses a file, a small request waits this long at each of its many steps.
     sys.setswitchinterval(0.0002)
-    try:
-        prometheus_client.start_http_server(settings.metrics_port, settings.host)
-    except OSError as error:
-        raise Fatal(f"{error}; set another EVALTRAIL_METRICS_PORT") from None
+    if settings.tls_ca and not settings.tls_cert:
+        raise Fatal("with EVALTRAIL_TLS_CA, a service needs EVALTRAIL_TLS_CERT")
     try:
         uvloop.run(_run_until_signal(name, settings, assemble))
     except* Fatal as failures:
@@ -130,10 +133,13 @@ def run_service(
 async def _run_until_signal(
     name: str, settings: Settings, assemble: Callable[[Process], Awaitable[None]]
 ) -> None:
+    probes = Probes()
+    probes.listen(settings.host, settings.metrics_port)
+
     async def serve(tasks: asyncio.TaskGroup) -> None:
         nats = await connect(settings)
         try:
-            await Process(name, settings, nats, tasks).serve(assemble)
+            await Process(name, settings, nats, tasks).serve(assemble, probes)
         finally:
             await nats.close()
 
@@ -142,5 +148,7 @@ async def _run_until_signal(
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
     async with asyncio.TaskGroup() as tasks:
         serving = tasks.create_task(serve(tasks))
+        beating = tasks.create_task(probes.beat())
         await stop.wait()
         serving.cancel()
+        beating.cancel()

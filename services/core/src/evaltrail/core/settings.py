@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping
 from typing import Annotated, Literal
+from urllib.parse import parse_qs, quote, urlencode
 
 import msgspec
 
@@ -12,6 +13,15 @@ from evaltrail.core.sealing import service_key_of
 DEFAULT_HTTP_PORT = 8700
 
 Port = Annotated[int, msgspec.Meta(ge=0, le=65535)]
+# Half of a TLS setup would leave some connection unprotected without a word.
+_NEEDS = (
+    ("tls_cert", "tls_key"),
+    ("tls_key", "tls_cert"),
+    ("tls_cert", "tls_ca"),
+    ("tls_client_ca", "tls_cert"),
+    ("tls_http_cert", "tls_http_key"),
+    ("tls_http_key", "tls_http_cert"),
+)
 
 
 class Settings(msgspec.Struct, frozen=True, rename=lambda name: f"EVALTRAIL_{name.upper()}"):
@@ -50,6 +60,18 @@ class Settings(msgspec.Struct, frozen=True, rename=lambda name: f"EVALTRAIL_{nam
     # How long a person keeps what their groups gave, before the provider is asked again.
     oidc_session_minutes: Annotated[float, msgspec.Meta(gt=0, le=24 * 60)] = 60
     log_level: Literal["debug", "info", "warning", "error"] = "info"
+    # Paths of PEM files.
+    tls_cert: str = ""
+    tls_key: str = ""
+    tls_ca: str = ""
+    tls_client_ca: str = ""
+    tls_http_cert: str = ""
+    tls_http_key: str = ""
+
+    def __post_init__(self) -> None:
+        for name, needed in _NEEDS:
+            if getattr(self, name) and not getattr(self, needed):
+                raise ValueError(f"EVALTRAIL_{name.upper()} needs EVALTRAIL_{needed.upper()}")
 
     @property
     def service_key(self) -> str:
@@ -59,9 +81,31 @@ class Settings(msgspec.Struct, frozen=True, rename=lambda name: f"EVALTRAIL_{nam
         return str(getattr(self, f"{host}_address"))
 
 
+def _secured_database_url(settings: Settings) -> str:
+    """asyncpg reads the files that a URL names for each connection, so it sees renewals."""
+    address, _, query = settings.database_url.partition("?")
+    given = parse_qs(query)
+    if not (address and settings.tls_ca) or "sslmode" in given:
+        return settings.database_url
+    ours = {
+        "sslmode": "verify-full",
+        "sslrootcert": settings.tls_ca,
+        "sslcert": settings.tls_cert,
+        "sslkey": settings.tls_key,
+    }
+    merged = {name: [value] for name, value in ours.items() if value} | given
+    return f"{address}?{urlencode(merged, doseq=True, quote_via=quote)}"
+
+
+def without_tls(environment: Mapping[str, str]) -> dict[str, str]:
+    """A local stack stays on loopback, and the shell's TLS settings are for other servers."""
+    return {k: v for k, v in environment.items() if not k.startswith("EVALTRAIL_TLS_")}
+
+
 def read_settings(environment: Mapping[str, str] = os.environ) -> Settings:
     given = {name: value for name, value in environment.items() if value}
     try:
-        return msgspec.convert(given, Settings, strict=False)
+        settings = msgspec.convert(given, Settings, strict=False)
     except msgspec.ValidationError as error:
         raise Fatal(f"the settings are wrong: {error}") from None
+    return msgspec.structs.replace(settings, database_url=_secured_database_url(settings))

@@ -9,6 +9,7 @@ from evaltrail.core.errors import Fatal
 from evaltrail.core.outages import OUTAGES
 from evaltrail.core.process import Process
 from evaltrail.core.rpc.calls import HEADER_VALUE
+from evaltrail.core.tls import http_certificates
 from evaltrail.gateway.access.links import Links
 from evaltrail.gateway.access.oidc import Provider
 from evaltrail.gateway.access.projection import ACCESS_PROJECTION, SESSION_PROJECTION
@@ -44,7 +45,7 @@ async def assemble(process: Process) -> None:
     links = Links(process.nats, settings.nats_replicas)
     signing_in = SigningIn(process.keyring, sessions, SessionLog(store), links, provider)
     app = create_app(process.keyring, process.peers, sessions, signing_in, settings.public_url)
-    http = HttpServer(app, settings.host, settings.http_port)
+    http = HttpServer(app, settings.host, settings.http_port, http_certificates(settings))
     serving = process.in_background(http.serve([http.listener]))
 
     @process.draining.push_async_callback

@@ -1,10 +1,10 @@
 """The connection to NATS, and what the journal and content streams share."""
 
+import ssl
 from datetime import datetime
 from typing import Any, NamedTuple
 
 import msgspec
-import nats
 from nats.aio.client import Client
 from nats.js.api import DiscardPolicy, StorageType, StreamConfig
 from nats.js.errors import APIError
@@ -12,6 +12,7 @@ from nats.js.errors import APIError
 from evaltrail.core.errors import Fatal
 from evaltrail.core.settings import Settings
 from evaltrail.core.telemetry import log
+from evaltrail.core.tls import internal_certificates
 
 # Well below NATS's default of 1 MiB, even in base64, which is how its API returns a message.
 # nats-py leaves headers out of its own check, and an oversize message ends the connection for good.
@@ -67,13 +68,23 @@ async def connect(settings: Settings) -> Client:
     async def report(error: Exception) -> None:
         log.warning("no connection to NATS", error=repr(error))
 
-    return await nats.connect(
+    certificates = internal_certificates(settings)
+
+    class RenewingClient(Client):
+        @property
+        def ssl_context(self) -> ssl.SSLContext:  # It is read for each connection.
+            return certificates.current().client if certificates else super().ssl_context
+
+    client = RenewingClient()
+    await client.connect(
         settings.nats_url.split(","),
         max_reconnect_attempts=-1,
-        reconnect_time_wait=0.25,
+        reconnect_time_wait=0.25,  # type: ignore[arg-type]
         ping_interval=5,
         error_cb=report,
+        tls=client.ssl_context if certificates else None,  # Refuses a server without TLS.
     )
+    return client
 
 
 class Stream:

@@ -23,6 +23,7 @@ from evaltrail.core.rpc.receiving import FLOW_CONTROL, Entrance, Exchange, Recei
 from evaltrail.core.rpc.statuses import DETAILS_KEY, code_of, status_of
 from evaltrail.core.store.receipts import Idempotency
 from evaltrail.core.telemetry import RPC_SECONDS, log
+from evaltrail.core.tls import Certificates
 
 GRACE_SECONDS = 10
 
@@ -62,13 +63,17 @@ class Server:
         self._server.add_generic_rpc_handlers([handler])
         self._names.append(service.full_name)
 
-    async def start(self, host: str, port: int) -> None:
+    async def start(self, host: str, port: int, certificates: Certificates | None) -> None:
         health_pb2_grpc.add_HealthServicer_to_server(self._health, self._server)
         offered = [*self._names, health.SERVICE_NAME, reflection.SERVICE_NAME]
         reflection.enable_server_reflection(offered, self._server)
         await self.set_serving(False)
+        address = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
         try:
-            self._server.add_insecure_port(f"[{host}]:{port}" if ":" in host else f"{host}:{port}")
+            if certificates:
+                self._server.add_secure_port(address, certificates.for_grpc_server())
+            else:
+                self._server.add_insecure_port(address)
         except RuntimeError:
             raise Fatal(f"cannot listen on port {port}; set another EVALTRAIL_GRPC_PORT") from None
         await self._server.start()

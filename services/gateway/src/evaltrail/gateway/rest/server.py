@@ -9,13 +9,17 @@ from starlette.applications import Starlette
 
 from evaltrail.core.errors import Fatal
 from evaltrail.core.rpc.server import GRACE_SECONDS
+from evaltrail.core.tls import Certificates
 
 # Longer than load balancers keep an idle connection, so that they are the ones to close it.
 _KEEP_ALIVE_SECONDS = 75
 
 
 class HttpServer(uvicorn.Server):
-    def __init__(self, app: Starlette, host: str, port: int) -> None:
+    def __init__(
+        self, app: Starlette, host: str, port: int, certificates: Certificates | None
+    ) -> None:
+        tls = certificates and certificates.for_http_server()
         super().__init__(
             uvicorn.Config(
                 app,
@@ -28,6 +32,7 @@ class HttpServer(uvicorn.Server):
                 proxy_headers=False,
                 timeout_keep_alive=_KEEP_ALIVE_SECONDS,
                 timeout_graceful_shutdown=GRACE_SECONDS,
+                ssl_context_factory=(lambda _config, _default: tls) if tls else None,
             )
         )
         try:
