@@ -83,11 +83,11 @@ def _line_breaks(file: IO[bytes]) -> int:
 
 def _count_rows(lines: Iterator[str], table: Table) -> None:
     """So that the refusal need not wait until millions of rows have been made into items."""
-    rows: Iterator[object] = filter(str.strip, lines)
+    filled = (not line.isspace() for line in lines)
     if table.format == "csv":
-        rows = filter(any, csv.reader(lines, delimiter=table.delimiter or "\x1f"))
+        filled = map(any, csv.reader(lines, delimiter=table.delimiter or "\x1f"))
     with suppress(csv.Error):  # The rows are counted again as they are read.
-        check_row_count(sum(1 for _ in islice(rows, ROWS_MAX + TOP_ROWS + 1)) - TOP_ROWS)
+        check_row_count(sum(islice(filter(None, filled), ROWS_MAX + TOP_ROWS + 1)) - TOP_ROWS)
 
 
 def _lines(text: TextIO) -> Iterator[str]:
