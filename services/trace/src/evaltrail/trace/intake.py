@@ -85,7 +85,7 @@ class Intake(Poller):
 
     async def _catch_up(self) -> None:
         ((position,),) = await self._store.fetch(SQL["read_position"])
-        head = await self._stream.head()
+        head = await self._stream.head(at_least=position)
         if head < position:  # The stream was lost, and has begun again.
             await self._store_group(position, 0, [])
             position = 0

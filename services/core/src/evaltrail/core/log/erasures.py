@@ -10,7 +10,7 @@ from evaltrail.core.log.journal import Journal
 from evaltrail.core.log.streams import Entity
 from evaltrail.events.v1.envelope_pb2 import ChunkRef, Envelope, Replacement
 
-_ENVELOPES_PER_PULSE = 1000
+_ENVELOPES_PER_PULSE = 100
 
 
 def ledger_of(entity: Entity) -> Entity:

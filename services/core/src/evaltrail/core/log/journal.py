@@ -12,6 +12,7 @@ from nats.js.api import Header
 from nats.js.errors import APIError, NoStreamResponseError, ServiceUnavailableError
 
 from evaltrail.core.errors import Unavailable
+from evaltrail.core.log.doubts import Lagging
 from evaltrail.core.log.streams import Entity, Stored, Stream
 from evaltrail.events.v1.envelope_pb2 import Envelope
 
@@ -59,11 +60,16 @@ class Journal(Stream):
             raise LogAhead
 
     async def envelopes(
-        self, entity: Entity, after: int = 0
+        self, entity: Entity, after: int = 0, *, through: int = 0
     ) -> AsyncIterator[tuple[Stored, Envelope]]:
+        """`through` is a revision that is known to be ahead. Ending short of it is an outage."""
+        revision = 0
         while stored := await self.next_of(entity, after):
-            after = stored.sequence
-            yield stored, Envelope.FromString(stored.data)
+            envelope = Envelope.FromString(stored.data)
+            after, revision = stored.sequence, envelope.revision
+            yield stored, envelope
+        if revision < through:
+            raise Lagging(f"NATS did not give revision {through} of {entity}; try again")
 
 
 def unpack(packed: Any) -> Message:

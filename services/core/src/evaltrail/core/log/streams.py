@@ -5,11 +5,13 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 import msgspec
+import tenacity
 from nats.aio.client import Client
 from nats.js.api import DiscardPolicy, StorageType, StreamConfig
-from nats.js.errors import APIError
+from nats.js.errors import APIError, ServiceUnavailableError
 
 from evaltrail.core.errors import Fatal
+from evaltrail.core.log.doubts import Doubts, Lagging
 from evaltrail.core.settings import Settings
 from evaltrail.core.telemetry import log
 from evaltrail.core.tls import internal_certificates
@@ -18,7 +20,9 @@ from evaltrail.core.tls import internal_certificates
 # nats-py leaves headers out of its own check, and an oversize message ends the connection for good.
 MESSAGE_BYTES_MAX = 640 * 1024
 REQUEST_SECONDS_MAX = 3
+FORMING_SECONDS_MAX = 120
 
+_TOO_FEW_NODES = 10005
 _NO_MESSAGE_FOUND = 10037
 _NOT_DELETED = (10043, 10057)
 _NO_STREAM_FOUND = 10059
@@ -51,7 +55,17 @@ class _State(msgspec.Struct):
     subjects: dict[str, int] = {}
 
 
+class _Config(msgspec.Struct):
+    num_replicas: int = 1
+
+
+class _Group(msgspec.Struct):
+    leader: str = ""
+
+
 class _Reply(msgspec.Struct):
+    config: _Config | None = None
+    cluster: _Group | None = None
     error: dict[str, Any] | None = None
     message: Stored | None = None
     state: _State | None = None
@@ -87,10 +101,30 @@ async def connect(settings: Settings) -> Client:
     return client
 
 
+def _is_forming(error: BaseException) -> bool:
+    if isinstance(error, APIError) and error.err_code == _TOO_FEW_NODES:
+        return True
+    return isinstance(error, TimeoutError | ServiceUnavailableError | Lagging)
+
+
+def _report_waiting(state: tenacity.RetryCallState) -> None:
+    log.warning("waiting for NATS", error=repr(state.outcome and state.outcome.exception()))
+
+
+# A cluster takes connections before it has its nodes and its leaders.
+once_formed = tenacity.retry(
+    retry=tenacity.retry_if_exception(_is_forming),
+    wait=tenacity.wait_fixed(0.25),
+    stop=tenacity.stop_after_delay(FORMING_SECONDS_MAX),
+    before_sleep=_report_waiting,
+    reraise=True,
+)
+
+
 class Stream:
     """A stream with a subject for each entity.
 
-    Reads go to the stream's leader, so they see every acknowledged write. Nothing here sets
+    Reads go to the stream's leader, which may lag around an election. Nothing here sets
     Nats-Msg-Id: NATS acknowledges a repeat of one and stores nothing, whatever the body.
     """
 
@@ -99,11 +133,15 @@ class Stream:
         self._prefix = f"evaltrail.{service}.{purpose}"
         self._client = client
         self._jetstream = client.jetstream(timeout=REQUEST_SECONDS_MAX)
+        self._doubts = Doubts(self.name)
+        self._last_published = 0
 
     def subject(self, entity: Entity) -> str:
         return f"{self._prefix}.{entity}"
 
+    @once_formed
     async def declare(self, replicas: int, **rules: Any) -> None:
+        self._doubts.is_replicated = replicas > 1
         config = StreamConfig(
             name=self.name,
             subjects=[f"{self._prefix}.*.*"],
@@ -124,21 +162,24 @@ class Stream:
     ) -> int:
         if len(data) > MESSAGE_BYTES_MAX:
             raise ValueError(f"a message of {len(data)} bytes is too large for {self.name}")
-        return (await self._jetstream.publish(self.subject(entity), data, headers=headers)).seq
+        sequence = (await self._jetstream.publish(self.subject(entity), data, headers=headers)).seq
+        self._last_published = max(self._last_published, sequence)
+        return sequence
 
     async def get(self, sequence: int) -> Stored | None:
+        """For a sequence that has been given out. None means that the message is truly gone."""
+        if stored := (await self._ask("MSG.GET", {"seq": sequence})).message:
+            return stored
+        await self.head(at_least=sequence)
         return (await self._ask("MSG.GET", {"seq": sequence})).message
 
     async def next_of(self, entity: Entity, after: int) -> Stored | None:
         query = {"seq": after + 1, "next_by_subj": self.subject(entity)}
         return (await self._ask("MSG.GET", query)).message
 
+    @once_formed
     async def exists(self) -> bool:
-        try:
-            await self.head()
-        except Fatal:
-            return False
-        return True
+        return await self._request("INFO", {}) is not None
 
     async def erase(self, sequence: int) -> None:
         """Overwrite a message in NATS's files. Purging would leave its bytes there."""
@@ -152,10 +193,16 @@ class Stream:
         state = (await self._ask("INFO", {"subjects_filter": self.subject(entity)})).state
         return sum(state.subjects.values()) if state else 0
 
-    async def head(self) -> int:
-        """The stream's last sequence."""
+    async def head(self, at_least: int = 0) -> int:
+        """The stream's last sequence. It is under `at_least` only if messages are truly lost."""
+        known = max(at_least, self._last_published)
         state = (await self._ask("INFO", {})).state
-        return state.last_seq if state else 0
+        head = state.last_seq if state else 0
+        if head < known:
+            self._doubts.raise_unless_certain(known)
+            self._last_published = head
+        self._doubts.settle(head)
+        return head
 
     async def entities(self) -> list[Entity]:
         found: list[Entity] = []
@@ -167,6 +214,19 @@ class Stream:
                 return found
 
     async def _ask(self, operation: str, query: dict[str, Any]) -> _Reply:
+        reply = await self._request(operation, query)
+        if reply is None:  # A node that is starting says so too, until it has loaded the stream.
+            self._doubts.raise_unless_certain(0)
+            raise Fatal(f"the stream {self.name} is gone; restore NATS's data from a backup")
+        if reply.config and reply.config.num_replicas > 1:
+            self._doubts.is_replicated = True
+            if not (reply.cluster and reply.cluster.leader):  # Then any node answers.
+                raise Lagging(f"{self.name} has no leader in NATS; try again")
+        self._doubts.settle(reply.message.sequence if reply.message else 0)
+        return reply
+
+    async def _request(self, operation: str, query: dict[str, Any]) -> _Reply | None:
+        """None if there is no such stream."""
         # nats-py's own calls cannot page subjects, and decode large messages far more slowly.
         answer = await self._client.request(
             f"$JS.API.STREAM.{operation}.{self.name}",
@@ -176,6 +236,6 @@ class Stream:
         reply = msgspec.json.decode(answer.data, type=_Reply)
         if reply.error and reply.error.get("err_code") != _NO_MESSAGE_FOUND:
             if reply.error.get("err_code") == _NO_STREAM_FOUND:
-                raise Fatal(f"the stream {self.name} is gone; restore NATS's data from a backup")
+                return None
             APIError.from_error(reply.error)
         return reply

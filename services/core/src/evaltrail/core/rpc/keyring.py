@@ -106,7 +106,7 @@ class Keyring:
         self._callers: dict[str, Caller] = {}
         self.secrets = SecretsKeys(settings)
         self._service_digests = set(map(key_digest, self.secrets.service_keys))
-        self._sequence = 0
+        self._sequence = self.revision = 0
 
     async def authenticate(self, secret: str) -> Caller:
         if not secret:
@@ -162,7 +162,7 @@ class Keyring:
             envelope = Envelope.FromString(stored.data)
             for entry in envelope.entries:
                 self._evolve(unpack(entry.event), envelope.time, entry.actor)
-            self._sequence = stored.sequence
+            self._sequence, self.revision = stored.sequence, envelope.revision
         self.secrets.require_right()
 
     def _evolve(self, event: Message, time: Timestamp, actor: Actor) -> None:

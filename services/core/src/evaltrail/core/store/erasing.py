@@ -72,16 +72,19 @@ class _Rewriting:
         self._entity = entity
         self._erasures = erasures
         self._plan = plan
-        self._after = 0
+        self._after = self._revision = 0
         self.replacements = Records()
 
-    async def reach_head(self) -> None:
-        async for stored, envelope in self._store.journal.envelopes(self._entity, self._after):
+    async def reach_head(self, revision: int = 0) -> None:
+        """The head is known to be at `revision`, or later."""
+        through = revision if revision > self._revision else 0
+        walk = self._store.journal.envelopes(self._entity, self._after, through=through)
+        async for stored, envelope in walk:
             if envelope.HasField("erasure") and envelope.revision > self._erasures.revision:
                 raise overtaken()  # Its sweep deletes the chunks written so far.
             if envelope.entries:
                 await self._rewrite(envelope)
-            self._after = stored.sequence
+            self._after, self._revision = stored.sequence, envelope.revision
 
     async def _rewrite(self, envelope: Envelope) -> None:
         first, count = envelope.entries[0], self.replacements.count
@@ -129,7 +132,7 @@ class Eraser:
                 await rewriting.reach_head()
 
             async def erase(turn: Turn) -> R:
-                await rewriting.reach_head()
+                await rewriting.reach_head(turn.envelope.revision - 1)
                 response = await command(turn)
                 if turn.envelope.entries:
                     await self._mark(turn, entity, rewriting.replacements)
@@ -191,8 +194,10 @@ class Eraser:
     async def _sweep(self, entity: Entity) -> None:
         journal, content = self._store.journal, self._store.content
         erasures, needed = await self._erasures_of(entity), set[int]()
-        async for _, envelope in journal.envelopes(entity):
+        # Whatever this walk missed would be deleted.
+        async for _, envelope in journal.envelopes(entity, through=erasures.revision):
             needed.update(erasures.sequences(envelope))
+        await content.head(at_least=erasures.content_head)
         after = 0
         while (stored := await content.next_of(entity, after)) and (
             after := stored.sequence

@@ -7,6 +7,7 @@ normally reads nothing from the journal but its head.
 from collections.abc import Sequence
 
 from evaltrail.core.errors import Fatal
+from evaltrail.core.log.doubts import Lagging
 from evaltrail.core.log.journal import Journal
 from evaltrail.core.log.streams import Entity
 from evaltrail.core.outages import SCHEMA_GONE
@@ -37,11 +38,14 @@ class Follower:
         except SCHEMA_GONE:
             await self._expire(self._pool, *self._gated)
             raise
+        except Lagging:  # If the journal has truly lost messages, new ones would hide that.
+            await self._expire(*self._gated)
+            raise
 
     async def _reach_head(self, db: Db) -> None:
         # The tables are read first, so that they cannot be ahead of the head for a good reason.
         ((position, newest, halted),) = await db.fetch(SQL["read_progress"])
-        head = await self._journal.head()
+        head = await self._journal.head(at_least=max(position, newest))
         if head < max(position, newest):
             raise Fatal(
                 f"{self._journal.name} ends at {head}, but PostgreSQL has applied it up to"
@@ -66,12 +70,18 @@ class Follower:
                         f"message {gap} of {self._journal.name} is gone; restore NATS's data"
                     )
                 if stored.entity not in self.halted:
-                    await self._catch_up(db, stored.entity)
+                    await self._fill(db, stored.entity, gap)
             position = gap or window_end
             await db.execute(SQL["save_position"], position)
         self._position = position
         FOLLOWER_LAG.set(0)
         HALTED.set(len(self.halted))
+
+    async def _fill(self, db: Db, entity: Entity, gap: int) -> None:
+        await self._catch_up(db, entity)
+        # A node that lags says that the entity has nothing more, and the gap would be passed over.
+        if entity not in self.halted and await db.fetchval(SQL["read_sequence"], *entity) < gap:
+            raise Lagging(f"NATS did not give message {gap} of {self._journal.name}; try again")
 
     async def _catch_up(self, db: Db, entity: Entity) -> None:
         if damage := await self._projector.catch_up(db, entity):

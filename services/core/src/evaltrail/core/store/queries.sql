@@ -73,6 +73,9 @@ SELECT position,
 SELECT min(wanted) FROM generate_series($1::bigint + 1, $2::bigint) AS wanted
  WHERE NOT EXISTS (SELECT FROM envelopes WHERE sequence = wanted AND sequence BETWEEN $1 AND $2);
 
+-- name: read_sequence
+SELECT sequence FROM entities WHERE kind = $1 AND id = $2;
+
 -- name: save_position
 UPDATE follower SET position = $1 WHERE position < $1;
 

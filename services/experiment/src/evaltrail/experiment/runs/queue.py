@@ -9,6 +9,7 @@ from nats.js.api import DiscardPolicy, RetentionPolicy, StreamConfig
 from nats.js.errors import ServiceUnavailableError
 
 from evaltrail.api.v1.work_pb2 import Slice
+from evaltrail.core.log.streams import once_formed
 
 STREAM = "evaltrail-experiment-work"
 SUBJECTS = "evaltrail.experiment.work.*.*"
@@ -22,6 +23,7 @@ class WorkQueue:
         self.jetstream = client.jetstream()
         self._replicas = replicas
 
+    @once_formed
     async def create(self) -> None:
         await self.jetstream.add_stream(
             StreamConfig(

@@ -14,6 +14,7 @@ from evaltrail.api.v1.options_pb2 import ROLE_ADMIN, ROLE_EDITOR, ROLE_VIEWER
 from evaltrail.core.errors import Conflict, Forbidden, Invalid, NameTaken, NotFound
 from evaltrail.core.ids import new_id
 from evaltrail.core.limits import check_name, check_range
+from evaltrail.core.log.doubts import Lagging
 from evaltrail.core.paging import page, page_size, read_cursor
 from evaltrail.core.rpc.calls import Call
 from evaltrail.core.rpc.keyring import (
@@ -89,6 +90,9 @@ class AccessService:
     async def _execute(self, call: Call, decide: Callable[[Turn], Decision[R]]) -> R:
         async def command(turn: Turn) -> R:
             await self._keyring.following.refresh()
+            # A decision on older keys could revoke one twice, which no service could then fold.
+            if self._keyring.revision < turn.envelope.revision - 1:
+                raise Lagging("NATS did not give the newest keys; try again")
             event, target, response = decide(turn)
             if event is not None and target is not None:
                 await turn.record(entry(call, event, target))
