@@ -27,13 +27,14 @@ def database_url(port: int, password: str) -> str:
     return f"postgresql://{USER}:{password}@{LOOPBACK}:{port}/postgres?sslmode=disable"
 
 
-def nats_child(program: Program, folder: Path, port: int, password: str) -> Child:
+def nats_child(program: Program, folder: Path, port: int, password: str, **more: object) -> Child:
     folder.mkdir(mode=0o700, exist_ok=True)
     config = {
         "listen": f"{LOOPBACK}:{port}",
         "authorization": {"user": USER, "password": password},
         # By default NATS syncs every two minutes, and a power cut loses acknowledged writes.
         "jetstream": {"store_dir": ".", "sync_interval": "always"},
+        **more,
     }
     write_private(folder / "nats.conf", msgspec.json.format(msgspec.json.encode(config)))
     # Without a limit, Go lets the heap grow to several times what is in use.

@@ -1,0 +1,1 @@
+"""Seeded faults under a mixed load, checked against what was acknowledged."""
