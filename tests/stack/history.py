@@ -1,5 +1,7 @@
 """A history that uses every kind of event, and every read of it."""
 
+import json
+
 from tests.scheduler.support import fire, save
 from tests.support import numbered_items, ok
 from tests.trace.support import exchange, send
@@ -111,4 +113,8 @@ def every_read(api):
         ]
     responses = {path: api.http.get(path) for path in paths}
     assert all(response.is_success for response in responses.values())
-    return {path: response.text for path, response in responses.items()}
+    texts = {path: response.text for path, response in responses.items()}
+    # Each reading adds its own exports to the trail.
+    trail = responses["audit?limit=999"].json()
+    trail["events"] = [each for each in trail["events"] if not each["type"].endswith("Exported")]
+    return texts | {"audit?limit=999": json.dumps(trail)}

@@ -36,6 +36,7 @@ def paths(api, model, judge):
     return [
         *("/datasets", "/experiments", "/traces", "/schedules", "/audit"),
         *(f"/datasets/{dataset}{tab}" for tab in _TABS),
+        f"/datasets/{dataset}/versions/1",
         f"/datasets/{dataset}/item?id={quote(MARKUP)}",
         f"/experiments/{run}",
         f"/experiments/{run}?q={quote(MARKUP)}",

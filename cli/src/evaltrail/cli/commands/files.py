@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from evaltrail.cli.commands.options import Failure, client_command, pairs
+from evaltrail.cli.commands.options import Failure, client_command, options, pairs
 from evaltrail.cli.output import print_json, print_records, print_result, say
 from evaltrail.sdk.client import AsyncClient, is_id
 from evaltrail.sdk.progress import progress_bar
@@ -21,6 +21,21 @@ _HINTS = {
     "NO_INPUT_COLUMN": "For example: --map COLUMN=input --map OTHER=expectedOutput, or --no-header",
     "IMPORT_MODE_NEEDED": "Add --mode upsert, --mode sync or --mode append",
 }
+
+file_options = options(
+    click.option(
+        "--output",
+        "-o",
+        type=click.Path(dir_okay=False, path_type=Path),
+        help="Default: standard output.",
+    ),
+    click.option(
+        "--format",
+        "format_",
+        type=click.Choice(_FORMATS),
+        help="Default: the output's ending, else jsonl.",
+    ),
+)
 
 
 @click.command("import")
@@ -102,18 +117,7 @@ def _print_import(result: Any, dataset: str, is_dry_run: bool) -> None:
 @click.command()
 @click.argument("name")
 @click.option("--experiment", is_flag=True, help="NAME is an experiment, not a dataset.")
-@click.option(
-    "--output",
-    "-o",
-    type=click.Path(dir_okay=False, path_type=Path),
-    help="Default: standard output.",
-)
-@click.option(
-    "--format",
-    "format_",
-    type=click.Choice(_FORMATS),
-    help="Default: the output's ending, else jsonl.",
-)
+@file_options
 @click.option("--version", help="A number, label or time. Default: the newest.")
 @client_command
 async def export(
@@ -128,8 +132,20 @@ async def export(
     """Write a dataset's items, or an experiment's rows, to a file."""
     is_experiment = experiment or is_id("experiment", name)
     route = f"{await client.route_of('experiment' if is_experiment else 'dataset', name)}/export"
+    await download(client, route, {"version": version}, output, format_, as_json=as_json)
+
+
+async def download(
+    client: AsyncClient,
+    route: str,
+    query: dict[str, object],
+    output: Path | None,
+    format_: str | None,
+    *,
+    as_json: bool,
+) -> None:
     ending = output.suffix[1:].lower() if output else ""
-    query = {"format": format_ or (ending if ending in _FORMATS else None), "version": version}
+    query = query | {"format": format_ or (ending if ending in _FORMATS else None)}
     if output is None:
         await client.rest.download(route, query, sys.stdout.buffer.write)
         return

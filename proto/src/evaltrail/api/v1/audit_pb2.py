@@ -23,11 +23,12 @@ _sym_db = _symbol_database.Default()
 
 
 from evaltrail.api.v1 import common_pb2 as evaltrail_dot_api_dot_v1_dot_common__pb2
+from evaltrail.api.v1 import dataset_pb2 as evaltrail_dot_api_dot_v1_dot_dataset__pb2
 from evaltrail.api.v1 import options_pb2 as evaltrail_dot_api_dot_v1_dot_options__pb2
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1c\x65valtrail/api/v1/audit.proto\x12\x10\x65valtrail.api.v1\x1a\x1d\x65valtrail/api/v1/common.proto\x1a\x1e\x65valtrail/api/v1/options.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xd9\x01\n\nAuditEvent\x12\n\n\x02id\x18\x01 \x01(\t\x12(\n\x04time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0c\n\x04type\x18\x03 \x01(\t\x12&\n\x05\x61\x63tor\x18\x04 \x01(\x0b\x32\x17.evaltrail.api.v1.Actor\x12\x13\n\x0b\x65ntity_type\x18\x05 \x01(\t\x12\x11\n\tentity_id\x18\x06 \x01(\t\x12\x12\n\nproject_id\x18\x07 \x01(\t\x12\x12\n\nrequest_id\x18\x08 \x01(\t\x12\x0f\n\x07summary\x18\t \x01(\t\"\xd1\x01\n\x16ListAuditEventsRequest\x12\x12\n\nproject_id\x18\x01 \x01(\t\x12\x11\n\tentity_id\x18\x02 \x01(\t\x12\r\n\x05\x61\x63tor\x18\x03 \x01(\t\x12\x0c\n\x04type\x18\x04 \x01(\t\x12)\n\x05since\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12)\n\x05until\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\r\n\x05limit\x18\x07 \x01(\x05\x12\x0e\n\x06\x63ursor\x18\x08 \x01(\t\"w\n\x17ListAuditEventsResponse\x12,\n\x06\x65vents\x18\x01 \x03(\x0b\x32\x1c.evaltrail.api.v1.AuditEvent\x12\x1e\n\x0bnext_cursor\x18\x02 \x01(\tB\x04\xd8\xf3\x18\x01H\x00\x88\x01\x01\x42\x0e\n\x0c_next_cursor\"S\n\x18ListJournalEventsRequest\x12\x37\n\x05query\x18\x01 \x01(\x0b\x32(.evaltrail.api.v1.ListAuditEventsRequest\"I\n\x19ListJournalEventsResponse\x12,\n\x06\x65vents\x18\x01 \x03(\x0b\x32\x1c.evaltrail.api.v1.AuditEvent\"\x10\n\x0eRebuildRequest\"N\n\x0fRebuildResponse\x12\x0c\n\x04\x64one\x18\x01 \x01(\x03\x12\r\n\x05total\x18\x02 \x01(\x03\x12\x13\n\x06\x64\x61mage\x18\x03 \x01(\tH\x00\x88\x01\x01\x42\t\n\x07_damage2\x96\x01\n\x0c\x41uditService\x12y\n\x0fListAuditEvents\x12(.evaltrail.api.v1.ListAuditEventsRequest\x1a).evaltrail.api.v1.ListAuditEventsResponse\"\x11\xca\xf3\x18\r\x08\x01\x12\tGET audit\x1a\x0b\xc2\xf3\x18\x07gateway2\xe0\x01\n\x0eJournalService\x12t\n\x11ListJournalEvents\x12*.evaltrail.api.v1.ListJournalEventsRequest\x1a+.evaltrail.api.v1.ListJournalEventsResponse\"\x06\xca\xf3\x18\x02\x08\x01\x12X\n\x07Rebuild\x12 .evaltrail.api.v1.RebuildRequest\x1a!.evaltrail.api.v1.RebuildResponse\"\x06\xca\xf3\x18\x02\x08\x04\x30\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1c\x65valtrail/api/v1/audit.proto\x12\x10\x65valtrail.api.v1\x1a\x1d\x65valtrail/api/v1/common.proto\x1a\x1e\x65valtrail/api/v1/dataset.proto\x1a\x1e\x65valtrail/api/v1/options.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xd9\x01\n\nAuditEvent\x12\n\n\x02id\x18\x01 \x01(\t\x12(\n\x04time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0c\n\x04type\x18\x03 \x01(\t\x12&\n\x05\x61\x63tor\x18\x04 \x01(\x0b\x32\x17.evaltrail.api.v1.Actor\x12\x13\n\x0b\x65ntity_type\x18\x05 \x01(\t\x12\x11\n\tentity_id\x18\x06 \x01(\t\x12\x12\n\nproject_id\x18\x07 \x01(\t\x12\x12\n\nrequest_id\x18\x08 \x01(\t\x12\x0f\n\x07summary\x18\t \x01(\t\"\xe5\x01\n\x16ListAuditEventsRequest\x12\x12\n\nproject_id\x18\x01 \x01(\t\x12\x11\n\tentity_id\x18\x02 \x01(\t\x12\r\n\x05\x61\x63tor\x18\x03 \x01(\t\x12\x0c\n\x04type\x18\x04 \x01(\t\x12)\n\x05since\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12)\n\x05until\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\r\n\x05limit\x18\x07 \x01(\x05\x12\x0e\n\x06\x63ursor\x18\x08 \x01(\t\x12\x12\n\nrequest_id\x18\t \x01(\t\"w\n\x17ListAuditEventsResponse\x12,\n\x06\x65vents\x18\x01 \x03(\x0b\x32\x1c.evaltrail.api.v1.AuditEvent\x12\x1e\n\x0bnext_cursor\x18\x02 \x01(\tB\x04\xd8\xf3\x18\x01H\x00\x88\x01\x01\x42\x0e\n\x0c_next_cursor\"\x88\x02\n\x18\x45xportAuditEventsRequest\x12\x12\n\nproject_id\x18\x01 \x01(\t\x12\x11\n\tentity_id\x18\x02 \x01(\t\x12\r\n\x05\x61\x63tor\x18\x03 \x01(\t\x12\x0c\n\x04type\x18\x04 \x01(\t\x12)\n\x05since\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12)\n\x05until\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x12\n\nrequest_id\x18\x07 \x01(\t\x12.\n\x06\x66ormat\x18\x08 \x01(\x0e\x32\x1e.evaltrail.api.v1.ExportFormat\x12\x0e\n\x06values\x18\t \x01(\x08\"E\n\x19\x45xportAuditEventsResponse\x12(\n\x04part\x18\x01 \x01(\x0b\x32\x1a.evaltrail.api.v1.FilePart\"\x7f\n\x17WatchAuditEventsRequest\x12\x12\n\nproject_id\x18\x01 \x01(\t\x12\x11\n\tentity_id\x18\x02 \x01(\t\x12\r\n\x05\x61\x63tor\x18\x03 \x01(\t\x12\x0c\n\x04type\x18\x04 \x01(\t\x12\x0e\n\x06\x63ursor\x18\x05 \x01(\t\x12\x10\n\x08only_new\x18\x06 \x01(\x08\"W\n\x18WatchAuditEventsResponse\x12+\n\x05\x65vent\x18\x01 \x01(\x0b\x32\x1c.evaltrail.api.v1.AuditEvent\x12\x0e\n\x06\x63ursor\x18\x02 \x01(\t\"\x8b\x01\n\x14ReadAuditFeedRequest\x12\x12\n\nproject_id\x18\x01 \x01(\t\x12\x11\n\tentity_id\x18\x02 \x01(\t\x12\r\n\x05\x61\x63tor\x18\x03 \x01(\t\x12\x0c\n\x04type\x18\x04 \x01(\t\x12\x0e\n\x06\x63ursor\x18\x05 \x01(\t\x12\x10\n\x08only_new\x18\x06 \x01(\x08\x12\r\n\x05limit\x18\x07 \x01(\x05\"v\n\x15ReadAuditFeedResponse\x12;\n\x07\x65ntries\x18\x01 \x03(\x0b\x32*.evaltrail.api.v1.WatchAuditEventsResponse\x12\x0e\n\x06\x63ursor\x18\x02 \x01(\t\x12\x10\n\x08has_more\x18\x03 \x01(\x08\"G\n\x14GetAuditEventRequest\x12\x10\n\x08\x65vent_id\x18\x01 \x01(\t\x12\r\n\x05limit\x18\x02 \x01(\x05\x12\x0e\n\x06\x63ursor\x18\x03 \x01(\t\"\xcb\x01\n\x15GetAuditEventResponse\x12+\n\x05\x65vent\x18\x01 \x01(\x0b\x32\x1c.evaltrail.api.v1.AuditEvent\x12\x15\n\x07\x64\x65tails\x18\x02 \x01(\tB\x04\xd0\xf3\x18\x01\x12.\n\x07\x63hanges\x18\x03 \x03(\x0b\x32\x1d.evaltrail.api.v1.AuditChange\x12\x0e\n\x06\x65rased\x18\x04 \x01(\x08\x12\x1e\n\x0bnext_cursor\x18\x05 \x01(\tB\x04\xd8\xf3\x18\x01H\x00\x88\x01\x01\x42\x0e\n\x0c_next_cursor\"\x99\x01\n\x0b\x41uditChange\x12\x13\n\x0bobject_type\x18\x01 \x01(\t\x12\n\n\x02id\x18\x02 \x01(\t\x12*\n\x04type\x18\x03 \x01(\x0e\x32\x1c.evaltrail.api.v1.ChangeType\x12-\n\x06\x66ields\x18\x04 \x03(\x0b\x32\x1d.evaltrail.api.v1.FieldChange\x12\x0e\n\x06\x65rased\x18\x05 \x01(\x08\"V\n\x0b\x46ieldChange\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x14\n\x06\x62\x65\x66ore\x18\x02 \x01(\tB\x04\xd0\xf3\x18\x01\x12\x13\n\x05\x61\x66ter\x18\x03 \x01(\tB\x04\xd0\xf3\x18\x01\x12\x0e\n\x06secret\x18\x04 \x01(\x08\"O\n\x16GetJournalEventRequest\x12\x35\n\x05query\x18\x01 \x01(\x0b\x32&.evaltrail.api.v1.GetAuditEventRequest\"Q\n\x17GetJournalEventResponse\x12\x36\n\x05\x66ound\x18\x01 \x01(\x0b\x32\'.evaltrail.api.v1.GetAuditEventResponse\"A\n\x0cJournalPlace\x12\x10\n\x08sequence\x18\x01 \x01(\x04\x12\x0f\n\x07\x65ntries\x18\x02 \x01(\r\x12\x0e\n\x06\x64igest\x18\x03 \x01(\x0c\"C\n\x12ReadJournalRequest\x12-\n\x05\x61\x66ter\x18\x01 \x01(\x0b\x32\x1e.evaltrail.api.v1.JournalPlace\"i\n\x0bPlacedEvent\x12+\n\x05\x65vent\x18\x01 \x01(\x0b\x32\x1c.evaltrail.api.v1.AuditEvent\x12-\n\x05place\x18\x02 \x01(\x0b\x32\x1e.evaltrail.api.v1.JournalPlace\"\x85\x01\n\x13ReadJournalResponse\x12-\n\x06\x65vents\x18\x01 \x03(\x0b\x32\x1d.evaltrail.api.v1.PlacedEvent\x12-\n\x05place\x18\x02 \x01(\x0b\x32\x1e.evaltrail.api.v1.JournalPlace\x12\x10\n\x08has_more\x18\x03 \x01(\x08\"S\n\x18ListJournalEventsRequest\x12\x37\n\x05query\x18\x01 \x01(\x0b\x32(.evaltrail.api.v1.ListAuditEventsRequest\"I\n\x19ListJournalEventsResponse\x12,\n\x06\x65vents\x18\x01 \x03(\x0b\x32\x1c.evaltrail.api.v1.AuditEvent\"\x10\n\x0eRebuildRequest\"N\n\x0fRebuildResponse\x12\x0c\n\x04\x64one\x18\x01 \x01(\x03\x12\r\n\x05total\x18\x02 \x01(\x03\x12\x13\n\x06\x64\x61mage\x18\x03 \x01(\tH\x00\x88\x01\x01\x42\t\n\x07_damage2\x96\x05\n\x0c\x41uditService\x12y\n\x0fListAuditEvents\x12(.evaltrail.api.v1.ListAuditEventsRequest\x1a).evaltrail.api.v1.ListAuditEventsResponse\"\x11\xca\xf3\x18\r\x08\x01\x12\tGET audit\x12\x8e\x01\n\x11\x45xportAuditEvents\x12*.evaltrail.api.v1.ExportAuditEventsRequest\x1a+.evaltrail.api.v1.ExportAuditEventsResponse\"\x1e\xca\xf3\x18\x1a\x08\x01\x12\x10GET audit/export\x1a\x04part0\x01\x12s\n\x10WatchAuditEvents\x12).evaltrail.api.v1.WatchAuditEventsRequest\x1a*.evaltrail.api.v1.WatchAuditEventsResponse\"\x06\xca\xf3\x18\x02\x08\x01\x30\x01\x12x\n\rReadAuditFeed\x12&.evaltrail.api.v1.ReadAuditFeedRequest\x1a\'.evaltrail.api.v1.ReadAuditFeedResponse\"\x16\xca\xf3\x18\x12\x08\x01\x12\x0eGET audit/feed\x12~\n\rGetAuditEvent\x12&.evaltrail.api.v1.GetAuditEventRequest\x1a\'.evaltrail.api.v1.GetAuditEventResponse\"\x1c\xca\xf3\x18\x18\x08\x01\x12\x14GET audit/{event_id}\x1a\x0b\xc2\xf3\x18\x07gateway2\xb4\x03\n\x0eJournalService\x12t\n\x11ListJournalEvents\x12*.evaltrail.api.v1.ListJournalEventsRequest\x1a+.evaltrail.api.v1.ListJournalEventsResponse\"\x06\xca\xf3\x18\x02\x08\x01\x12n\n\x0fGetJournalEvent\x12(.evaltrail.api.v1.GetJournalEventRequest\x1a).evaltrail.api.v1.GetJournalEventResponse\"\x06\xca\xf3\x18\x02\x08\x01\x12\x62\n\x0bReadJournal\x12$.evaltrail.api.v1.ReadJournalRequest\x1a%.evaltrail.api.v1.ReadJournalResponse\"\x06\xca\xf3\x18\x02\x08\x04\x12X\n\x07Rebuild\x12 .evaltrail.api.v1.RebuildRequest\x1a!.evaltrail.api.v1.RebuildResponse\"\x06\xca\xf3\x18\x02\x08\x04\x30\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -36,30 +37,82 @@ if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_LISTAUDITEVENTSRESPONSE'].fields_by_name['next_cursor']._loaded_options = None
   _globals['_LISTAUDITEVENTSRESPONSE'].fields_by_name['next_cursor']._serialized_options = b'\330\363\030\001'
+  _globals['_GETAUDITEVENTRESPONSE'].fields_by_name['details']._loaded_options = None
+  _globals['_GETAUDITEVENTRESPONSE'].fields_by_name['details']._serialized_options = b'\320\363\030\001'
+  _globals['_GETAUDITEVENTRESPONSE'].fields_by_name['next_cursor']._loaded_options = None
+  _globals['_GETAUDITEVENTRESPONSE'].fields_by_name['next_cursor']._serialized_options = b'\330\363\030\001'
+  _globals['_FIELDCHANGE'].fields_by_name['before']._loaded_options = None
+  _globals['_FIELDCHANGE'].fields_by_name['before']._serialized_options = b'\320\363\030\001'
+  _globals['_FIELDCHANGE'].fields_by_name['after']._loaded_options = None
+  _globals['_FIELDCHANGE'].fields_by_name['after']._serialized_options = b'\320\363\030\001'
   _globals['_AUDITSERVICE']._loaded_options = None
   _globals['_AUDITSERVICE']._serialized_options = b'\302\363\030\007gateway'
   _globals['_AUDITSERVICE'].methods_by_name['ListAuditEvents']._loaded_options = None
   _globals['_AUDITSERVICE'].methods_by_name['ListAuditEvents']._serialized_options = b'\312\363\030\r\010\001\022\tGET audit'
+  _globals['_AUDITSERVICE'].methods_by_name['ExportAuditEvents']._loaded_options = None
+  _globals['_AUDITSERVICE'].methods_by_name['ExportAuditEvents']._serialized_options = b'\312\363\030\032\010\001\022\020GET audit/export\032\004part'
+  _globals['_AUDITSERVICE'].methods_by_name['WatchAuditEvents']._loaded_options = None
+  _globals['_AUDITSERVICE'].methods_by_name['WatchAuditEvents']._serialized_options = b'\312\363\030\002\010\001'
+  _globals['_AUDITSERVICE'].methods_by_name['ReadAuditFeed']._loaded_options = None
+  _globals['_AUDITSERVICE'].methods_by_name['ReadAuditFeed']._serialized_options = b'\312\363\030\022\010\001\022\016GET audit/feed'
+  _globals['_AUDITSERVICE'].methods_by_name['GetAuditEvent']._loaded_options = None
+  _globals['_AUDITSERVICE'].methods_by_name['GetAuditEvent']._serialized_options = b'\312\363\030\030\010\001\022\024GET audit/{event_id}'
   _globals['_JOURNALSERVICE'].methods_by_name['ListJournalEvents']._loaded_options = None
   _globals['_JOURNALSERVICE'].methods_by_name['ListJournalEvents']._serialized_options = b'\312\363\030\002\010\001'
+  _globals['_JOURNALSERVICE'].methods_by_name['GetJournalEvent']._loaded_options = None
+  _globals['_JOURNALSERVICE'].methods_by_name['GetJournalEvent']._serialized_options = b'\312\363\030\002\010\001'
+  _globals['_JOURNALSERVICE'].methods_by_name['ReadJournal']._loaded_options = None
+  _globals['_JOURNALSERVICE'].methods_by_name['ReadJournal']._serialized_options = b'\312\363\030\002\010\004'
   _globals['_JOURNALSERVICE'].methods_by_name['Rebuild']._loaded_options = None
   _globals['_JOURNALSERVICE'].methods_by_name['Rebuild']._serialized_options = b'\312\363\030\002\010\004'
-  _globals['_AUDITEVENT']._serialized_start=147
-  _globals['_AUDITEVENT']._serialized_end=364
-  _globals['_LISTAUDITEVENTSREQUEST']._serialized_start=367
-  _globals['_LISTAUDITEVENTSREQUEST']._serialized_end=576
-  _globals['_LISTAUDITEVENTSRESPONSE']._serialized_start=578
-  _globals['_LISTAUDITEVENTSRESPONSE']._serialized_end=697
-  _globals['_LISTJOURNALEVENTSREQUEST']._serialized_start=699
-  _globals['_LISTJOURNALEVENTSREQUEST']._serialized_end=782
-  _globals['_LISTJOURNALEVENTSRESPONSE']._serialized_start=784
-  _globals['_LISTJOURNALEVENTSRESPONSE']._serialized_end=857
-  _globals['_REBUILDREQUEST']._serialized_start=859
-  _globals['_REBUILDREQUEST']._serialized_end=875
-  _globals['_REBUILDRESPONSE']._serialized_start=877
-  _globals['_REBUILDRESPONSE']._serialized_end=955
-  _globals['_AUDITSERVICE']._serialized_start=958
-  _globals['_AUDITSERVICE']._serialized_end=1108
-  _globals['_JOURNALSERVICE']._serialized_start=1111
-  _globals['_JOURNALSERVICE']._serialized_end=1335
+  _globals['_AUDITEVENT']._serialized_start=179
+  _globals['_AUDITEVENT']._serialized_end=396
+  _globals['_LISTAUDITEVENTSREQUEST']._serialized_start=399
+  _globals['_LISTAUDITEVENTSREQUEST']._serialized_end=628
+  _globals['_LISTAUDITEVENTSRESPONSE']._serialized_start=630
+  _globals['_LISTAUDITEVENTSRESPONSE']._serialized_end=749
+  _globals['_EXPORTAUDITEVENTSREQUEST']._serialized_start=752
+  _globals['_EXPORTAUDITEVENTSREQUEST']._serialized_end=1016
+  _globals['_EXPORTAUDITEVENTSRESPONSE']._serialized_start=1018
+  _globals['_EXPORTAUDITEVENTSRESPONSE']._serialized_end=1087
+  _globals['_WATCHAUDITEVENTSREQUEST']._serialized_start=1089
+  _globals['_WATCHAUDITEVENTSREQUEST']._serialized_end=1216
+  _globals['_WATCHAUDITEVENTSRESPONSE']._serialized_start=1218
+  _globals['_WATCHAUDITEVENTSRESPONSE']._serialized_end=1305
+  _globals['_READAUDITFEEDREQUEST']._serialized_start=1308
+  _globals['_READAUDITFEEDREQUEST']._serialized_end=1447
+  _globals['_READAUDITFEEDRESPONSE']._serialized_start=1449
+  _globals['_READAUDITFEEDRESPONSE']._serialized_end=1567
+  _globals['_GETAUDITEVENTREQUEST']._serialized_start=1569
+  _globals['_GETAUDITEVENTREQUEST']._serialized_end=1640
+  _globals['_GETAUDITEVENTRESPONSE']._serialized_start=1643
+  _globals['_GETAUDITEVENTRESPONSE']._serialized_end=1846
+  _globals['_AUDITCHANGE']._serialized_start=1849
+  _globals['_AUDITCHANGE']._serialized_end=2002
+  _globals['_FIELDCHANGE']._serialized_start=2004
+  _globals['_FIELDCHANGE']._serialized_end=2090
+  _globals['_GETJOURNALEVENTREQUEST']._serialized_start=2092
+  _globals['_GETJOURNALEVENTREQUEST']._serialized_end=2171
+  _globals['_GETJOURNALEVENTRESPONSE']._serialized_start=2173
+  _globals['_GETJOURNALEVENTRESPONSE']._serialized_end=2254
+  _globals['_JOURNALPLACE']._serialized_start=2256
+  _globals['_JOURNALPLACE']._serialized_end=2321
+  _globals['_READJOURNALREQUEST']._serialized_start=2323
+  _globals['_READJOURNALREQUEST']._serialized_end=2390
+  _globals['_PLACEDEVENT']._serialized_start=2392
+  _globals['_PLACEDEVENT']._serialized_end=2497
+  _globals['_READJOURNALRESPONSE']._serialized_start=2500
+  _globals['_READJOURNALRESPONSE']._serialized_end=2633
+  _globals['_LISTJOURNALEVENTSREQUEST']._serialized_start=2635
+  _globals['_LISTJOURNALEVENTSREQUEST']._serialized_end=2718
+  _globals['_LISTJOURNALEVENTSRESPONSE']._serialized_start=2720
+  _globals['_LISTJOURNALEVENTSRESPONSE']._serialized_end=2793
+  _globals['_REBUILDREQUEST']._serialized_start=2795
+  _globals['_REBUILDREQUEST']._serialized_end=2811
+  _globals['_REBUILDRESPONSE']._serialized_start=2813
+  _globals['_REBUILDRESPONSE']._serialized_end=2891
+  _globals['_AUDITSERVICE']._serialized_start=2894
+  _globals['_AUDITSERVICE']._serialized_end=3556
+  _globals['_JOURNALSERVICE']._serialized_start=3559
+  _globals['_JOURNALSERVICE']._serialized_end=3995
 # @@protoc_insertion_point(module_scope)

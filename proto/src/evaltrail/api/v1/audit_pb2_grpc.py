@@ -40,6 +40,26 @@ class AuditServiceStub:
                 request_serializer=evaltrail_dot_api_dot_v1_dot_audit__pb2.ListAuditEventsRequest.SerializeToString,
                 response_deserializer=evaltrail_dot_api_dot_v1_dot_audit__pb2.ListAuditEventsResponse.FromString,
                 _registered_method=True)
+        self.ExportAuditEvents = channel.unary_stream(
+                '/evaltrail.api.v1.AuditService/ExportAuditEvents',
+                request_serializer=evaltrail_dot_api_dot_v1_dot_audit__pb2.ExportAuditEventsRequest.SerializeToString,
+                response_deserializer=evaltrail_dot_api_dot_v1_dot_audit__pb2.ExportAuditEventsResponse.FromString,
+                _registered_method=True)
+        self.WatchAuditEvents = channel.unary_stream(
+                '/evaltrail.api.v1.AuditService/WatchAuditEvents',
+                request_serializer=evaltrail_dot_api_dot_v1_dot_audit__pb2.WatchAuditEventsRequest.SerializeToString,
+                response_deserializer=evaltrail_dot_api_dot_v1_dot_audit__pb2.WatchAuditEventsResponse.FromString,
+                _registered_method=True)
+        self.ReadAuditFeed = channel.unary_unary(
+                '/evaltrail.api.v1.AuditService/ReadAuditFeed',
+                request_serializer=evaltrail_dot_api_dot_v1_dot_audit__pb2.ReadAuditFeedRequest.SerializeToString,
+                response_deserializer=evaltrail_dot_api_dot_v1_dot_audit__pb2.ReadAuditFeedResponse.FromString,
+                _registered_method=True)
+        self.GetAuditEvent = channel.unary_unary(
+                '/evaltrail.api.v1.AuditService/GetAuditEvent',
+                request_serializer=evaltrail_dot_api_dot_v1_dot_audit__pb2.GetAuditEventRequest.SerializeToString,
+                response_deserializer=evaltrail_dot_api_dot_v1_dot_audit__pb2.GetAuditEventResponse.FromString,
+                _registered_method=True)
 
 
 class AuditServiceServicer:
@@ -53,6 +73,35 @@ class AuditServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ExportAuditEvents(self, request, context):
+        """Gives every event that matches as a file, newest first. The export is itself an event.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def WatchAuditEvents(self, request, context):
+        """Sends each event once, and then new ones as they happen. Those of one service keep their
+        order. It ends when its key stops working or the gateway stops; go on from the last cursor.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ReadAuditFeed(self, request, context):
+        """Gives the next events of that stream, and does not wait for more. Cursors work in both.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetAuditEvent(self, request, context):
+        """Gives one event, with the values before and after it. One about a key needs the admin role.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_AuditServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -60,6 +109,26 @@ def add_AuditServiceServicer_to_server(servicer, server):
                     servicer.ListAuditEvents,
                     request_deserializer=evaltrail_dot_api_dot_v1_dot_audit__pb2.ListAuditEventsRequest.FromString,
                     response_serializer=evaltrail_dot_api_dot_v1_dot_audit__pb2.ListAuditEventsResponse.SerializeToString,
+            ),
+            'ExportAuditEvents': grpc.unary_stream_rpc_method_handler(
+                    servicer.ExportAuditEvents,
+                    request_deserializer=evaltrail_dot_api_dot_v1_dot_audit__pb2.ExportAuditEventsRequest.FromString,
+                    response_serializer=evaltrail_dot_api_dot_v1_dot_audit__pb2.ExportAuditEventsResponse.SerializeToString,
+            ),
+            'WatchAuditEvents': grpc.unary_stream_rpc_method_handler(
+                    servicer.WatchAuditEvents,
+                    request_deserializer=evaltrail_dot_api_dot_v1_dot_audit__pb2.WatchAuditEventsRequest.FromString,
+                    response_serializer=evaltrail_dot_api_dot_v1_dot_audit__pb2.WatchAuditEventsResponse.SerializeToString,
+            ),
+            'ReadAuditFeed': grpc.unary_unary_rpc_method_handler(
+                    servicer.ReadAuditFeed,
+                    request_deserializer=evaltrail_dot_api_dot_v1_dot_audit__pb2.ReadAuditFeedRequest.FromString,
+                    response_serializer=evaltrail_dot_api_dot_v1_dot_audit__pb2.ReadAuditFeedResponse.SerializeToString,
+            ),
+            'GetAuditEvent': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetAuditEvent,
+                    request_deserializer=evaltrail_dot_api_dot_v1_dot_audit__pb2.GetAuditEventRequest.FromString,
+                    response_serializer=evaltrail_dot_api_dot_v1_dot_audit__pb2.GetAuditEventResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -100,6 +169,114 @@ class AuditService:
             metadata,
             _registered_method=True)
 
+    @staticmethod
+    def ExportAuditEvents(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/evaltrail.api.v1.AuditService/ExportAuditEvents',
+            evaltrail_dot_api_dot_v1_dot_audit__pb2.ExportAuditEventsRequest.SerializeToString,
+            evaltrail_dot_api_dot_v1_dot_audit__pb2.ExportAuditEventsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def WatchAuditEvents(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/evaltrail.api.v1.AuditService/WatchAuditEvents',
+            evaltrail_dot_api_dot_v1_dot_audit__pb2.WatchAuditEventsRequest.SerializeToString,
+            evaltrail_dot_api_dot_v1_dot_audit__pb2.WatchAuditEventsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ReadAuditFeed(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/evaltrail.api.v1.AuditService/ReadAuditFeed',
+            evaltrail_dot_api_dot_v1_dot_audit__pb2.ReadAuditFeedRequest.SerializeToString,
+            evaltrail_dot_api_dot_v1_dot_audit__pb2.ReadAuditFeedResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetAuditEvent(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/evaltrail.api.v1.AuditService/GetAuditEvent',
+            evaltrail_dot_api_dot_v1_dot_audit__pb2.GetAuditEventRequest.SerializeToString,
+            evaltrail_dot_api_dot_v1_dot_audit__pb2.GetAuditEventResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
 
 class JournalServiceStub:
     """One service's own journal. Every service that has a journal serves this.
@@ -115,6 +292,16 @@ class JournalServiceStub:
                 '/evaltrail.api.v1.JournalService/ListJournalEvents',
                 request_serializer=evaltrail_dot_api_dot_v1_dot_audit__pb2.ListJournalEventsRequest.SerializeToString,
                 response_deserializer=evaltrail_dot_api_dot_v1_dot_audit__pb2.ListJournalEventsResponse.FromString,
+                _registered_method=True)
+        self.GetJournalEvent = channel.unary_unary(
+                '/evaltrail.api.v1.JournalService/GetJournalEvent',
+                request_serializer=evaltrail_dot_api_dot_v1_dot_audit__pb2.GetJournalEventRequest.SerializeToString,
+                response_deserializer=evaltrail_dot_api_dot_v1_dot_audit__pb2.GetJournalEventResponse.FromString,
+                _registered_method=True)
+        self.ReadJournal = channel.unary_unary(
+                '/evaltrail.api.v1.JournalService/ReadJournal',
+                request_serializer=evaltrail_dot_api_dot_v1_dot_audit__pb2.ReadJournalRequest.SerializeToString,
+                response_deserializer=evaltrail_dot_api_dot_v1_dot_audit__pb2.ReadJournalResponse.FromString,
                 _registered_method=True)
         self.Rebuild = channel.unary_stream(
                 '/evaltrail.api.v1.JournalService/Rebuild',
@@ -134,6 +321,20 @@ class JournalServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def GetJournalEvent(self, request, context):
+        """Gives one of this service's events, with the values before and after it.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ReadJournal(self, request, context):
+        """Reads on from a place in the journal, through the events of all projects.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def Rebuild(self, request, context):
         """Makes this service's tables again from its journal, one entity at a time.
         """
@@ -148,6 +349,16 @@ def add_JournalServiceServicer_to_server(servicer, server):
                     servicer.ListJournalEvents,
                     request_deserializer=evaltrail_dot_api_dot_v1_dot_audit__pb2.ListJournalEventsRequest.FromString,
                     response_serializer=evaltrail_dot_api_dot_v1_dot_audit__pb2.ListJournalEventsResponse.SerializeToString,
+            ),
+            'GetJournalEvent': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetJournalEvent,
+                    request_deserializer=evaltrail_dot_api_dot_v1_dot_audit__pb2.GetJournalEventRequest.FromString,
+                    response_serializer=evaltrail_dot_api_dot_v1_dot_audit__pb2.GetJournalEventResponse.SerializeToString,
+            ),
+            'ReadJournal': grpc.unary_unary_rpc_method_handler(
+                    servicer.ReadJournal,
+                    request_deserializer=evaltrail_dot_api_dot_v1_dot_audit__pb2.ReadJournalRequest.FromString,
+                    response_serializer=evaltrail_dot_api_dot_v1_dot_audit__pb2.ReadJournalResponse.SerializeToString,
             ),
             'Rebuild': grpc.unary_stream_rpc_method_handler(
                     servicer.Rebuild,
@@ -183,6 +394,60 @@ class JournalService:
             '/evaltrail.api.v1.JournalService/ListJournalEvents',
             evaltrail_dot_api_dot_v1_dot_audit__pb2.ListJournalEventsRequest.SerializeToString,
             evaltrail_dot_api_dot_v1_dot_audit__pb2.ListJournalEventsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetJournalEvent(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/evaltrail.api.v1.JournalService/GetJournalEvent',
+            evaltrail_dot_api_dot_v1_dot_audit__pb2.GetJournalEventRequest.SerializeToString,
+            evaltrail_dot_api_dot_v1_dot_audit__pb2.GetJournalEventResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ReadJournal(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/evaltrail.api.v1.JournalService/ReadJournal',
+            evaltrail_dot_api_dot_v1_dot_audit__pb2.ReadJournalRequest.SerializeToString,
+            evaltrail_dot_api_dot_v1_dot_audit__pb2.ReadJournalResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -35,6 +35,16 @@ class AuditServiceStub:
     def __new__(cls, channel: _aio.Channel) -> AuditServiceAsyncStub: ...
     ListAuditEvents: _grpc.UnaryUnaryMultiCallable[_audit_pb2.ListAuditEventsRequest, _audit_pb2.ListAuditEventsResponse]
     """Lists changes, newest first."""
+    ExportAuditEvents: _grpc.UnaryStreamMultiCallable[_audit_pb2.ExportAuditEventsRequest, _audit_pb2.ExportAuditEventsResponse]
+    """Gives every event that matches as a file, newest first. The export is itself an event."""
+    WatchAuditEvents: _grpc.UnaryStreamMultiCallable[_audit_pb2.WatchAuditEventsRequest, _audit_pb2.WatchAuditEventsResponse]
+    """Sends each event once, and then new ones as they happen. Those of one service keep their
+    order. It ends when its key stops working or the gateway stops; go on from the last cursor.
+    """
+    ReadAuditFeed: _grpc.UnaryUnaryMultiCallable[_audit_pb2.ReadAuditFeedRequest, _audit_pb2.ReadAuditFeedResponse]
+    """Gives the next events of that stream, and does not wait for more. Cursors work in both."""
+    GetAuditEvent: _grpc.UnaryUnaryMultiCallable[_audit_pb2.GetAuditEventRequest, _audit_pb2.GetAuditEventResponse]
+    """Gives one event, with the values before and after it. One about a key needs the admin role."""
 
 @_typing.type_check_only
 class AuditServiceAsyncStub(AuditServiceStub):
@@ -43,6 +53,16 @@ class AuditServiceAsyncStub(AuditServiceStub):
     def __init__(self, channel: _aio.Channel) -> None: ...
     ListAuditEvents: _aio.UnaryUnaryMultiCallable[_audit_pb2.ListAuditEventsRequest, _audit_pb2.ListAuditEventsResponse]  # type: ignore[assignment]
     """Lists changes, newest first."""
+    ExportAuditEvents: _aio.UnaryStreamMultiCallable[_audit_pb2.ExportAuditEventsRequest, _audit_pb2.ExportAuditEventsResponse]  # type: ignore[assignment]
+    """Gives every event that matches as a file, newest first. The export is itself an event."""
+    WatchAuditEvents: _aio.UnaryStreamMultiCallable[_audit_pb2.WatchAuditEventsRequest, _audit_pb2.WatchAuditEventsResponse]  # type: ignore[assignment]
+    """Sends each event once, and then new ones as they happen. Those of one service keep their
+    order. It ends when its key stops working or the gateway stops; go on from the last cursor.
+    """
+    ReadAuditFeed: _aio.UnaryUnaryMultiCallable[_audit_pb2.ReadAuditFeedRequest, _audit_pb2.ReadAuditFeedResponse]  # type: ignore[assignment]
+    """Gives the next events of that stream, and does not wait for more. Cursors work in both."""
+    GetAuditEvent: _aio.UnaryUnaryMultiCallable[_audit_pb2.GetAuditEventRequest, _audit_pb2.GetAuditEventResponse]  # type: ignore[assignment]
+    """Gives one event, with the values before and after it. One about a key needs the admin role."""
 
 class AuditServiceServicer(metaclass=_abc_1.ABCMeta):
     """The audit trail: every service's journal, merged."""
@@ -55,6 +75,40 @@ class AuditServiceServicer(metaclass=_abc_1.ABCMeta):
     ) -> _typing.Union[_audit_pb2.ListAuditEventsResponse, _abc.Awaitable[_audit_pb2.ListAuditEventsResponse]]:
         """Lists changes, newest first."""
 
+    @_abc_1.abstractmethod
+    def ExportAuditEvents(
+        self,
+        request: _audit_pb2.ExportAuditEventsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_abc.Iterator[_audit_pb2.ExportAuditEventsResponse], _abc.AsyncIterator[_audit_pb2.ExportAuditEventsResponse]]:
+        """Gives every event that matches as a file, newest first. The export is itself an event."""
+
+    @_abc_1.abstractmethod
+    def WatchAuditEvents(
+        self,
+        request: _audit_pb2.WatchAuditEventsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_abc.Iterator[_audit_pb2.WatchAuditEventsResponse], _abc.AsyncIterator[_audit_pb2.WatchAuditEventsResponse]]:
+        """Sends each event once, and then new ones as they happen. Those of one service keep their
+        order. It ends when its key stops working or the gateway stops; go on from the last cursor.
+        """
+
+    @_abc_1.abstractmethod
+    def ReadAuditFeed(
+        self,
+        request: _audit_pb2.ReadAuditFeedRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_audit_pb2.ReadAuditFeedResponse, _abc.Awaitable[_audit_pb2.ReadAuditFeedResponse]]:
+        """Gives the next events of that stream, and does not wait for more. Cursors work in both."""
+
+    @_abc_1.abstractmethod
+    def GetAuditEvent(
+        self,
+        request: _audit_pb2.GetAuditEventRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_audit_pb2.GetAuditEventResponse, _abc.Awaitable[_audit_pb2.GetAuditEventResponse]]:
+        """Gives one event, with the values before and after it. One about a key needs the admin role."""
+
 def add_AuditServiceServicer_to_server(servicer: AuditServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...
 
 class JournalServiceStub:
@@ -66,6 +120,10 @@ class JournalServiceStub:
     def __new__(cls, channel: _aio.Channel) -> JournalServiceAsyncStub: ...
     ListJournalEvents: _grpc.UnaryUnaryMultiCallable[_audit_pb2.ListJournalEventsRequest, _audit_pb2.ListJournalEventsResponse]
     """Lists this service's changes, newest first."""
+    GetJournalEvent: _grpc.UnaryUnaryMultiCallable[_audit_pb2.GetJournalEventRequest, _audit_pb2.GetJournalEventResponse]
+    """Gives one of this service's events, with the values before and after it."""
+    ReadJournal: _grpc.UnaryUnaryMultiCallable[_audit_pb2.ReadJournalRequest, _audit_pb2.ReadJournalResponse]
+    """Reads on from a place in the journal, through the events of all projects."""
     Rebuild: _grpc.UnaryStreamMultiCallable[_audit_pb2.RebuildRequest, _audit_pb2.RebuildResponse]
     """Makes this service's tables again from its journal, one entity at a time."""
 
@@ -76,6 +134,10 @@ class JournalServiceAsyncStub(JournalServiceStub):
     def __init__(self, channel: _aio.Channel) -> None: ...
     ListJournalEvents: _aio.UnaryUnaryMultiCallable[_audit_pb2.ListJournalEventsRequest, _audit_pb2.ListJournalEventsResponse]  # type: ignore[assignment]
     """Lists this service's changes, newest first."""
+    GetJournalEvent: _aio.UnaryUnaryMultiCallable[_audit_pb2.GetJournalEventRequest, _audit_pb2.GetJournalEventResponse]  # type: ignore[assignment]
+    """Gives one of this service's events, with the values before and after it."""
+    ReadJournal: _aio.UnaryUnaryMultiCallable[_audit_pb2.ReadJournalRequest, _audit_pb2.ReadJournalResponse]  # type: ignore[assignment]
+    """Reads on from a place in the journal, through the events of all projects."""
     Rebuild: _aio.UnaryStreamMultiCallable[_audit_pb2.RebuildRequest, _audit_pb2.RebuildResponse]  # type: ignore[assignment]
     """Makes this service's tables again from its journal, one entity at a time."""
 
@@ -89,6 +151,22 @@ class JournalServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_audit_pb2.ListJournalEventsResponse, _abc.Awaitable[_audit_pb2.ListJournalEventsResponse]]:
         """Lists this service's changes, newest first."""
+
+    @_abc_1.abstractmethod
+    def GetJournalEvent(
+        self,
+        request: _audit_pb2.GetJournalEventRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_audit_pb2.GetJournalEventResponse, _abc.Awaitable[_audit_pb2.GetJournalEventResponse]]:
+        """Gives one of this service's events, with the values before and after it."""
+
+    @_abc_1.abstractmethod
+    def ReadJournal(
+        self,
+        request: _audit_pb2.ReadJournalRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_audit_pb2.ReadJournalResponse, _abc.Awaitable[_audit_pb2.ReadJournalResponse]]:
+        """Reads on from a place in the journal, through the events of all projects."""
 
     @_abc_1.abstractmethod
     def Rebuild(

@@ -4,7 +4,7 @@ import asyncio
 import gc
 import signal
 import sys
-from collections.abc import Awaitable, Callable, Coroutine, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from contextlib import AsyncExitStack
 from typing import Any
 
@@ -12,6 +12,8 @@ import uvloop
 from nats.aio.client import Client
 
 from evaltrail.api.v1 import audit_pb2, secrets_pb2
+from evaltrail.core.audit.stories import Stories
+from evaltrail.core.audit.trail import Trail
 from evaltrail.core.errors import Fatal
 from evaltrail.core.log.restores import RestoreMark
 from evaltrail.core.log.streams import connect
@@ -70,12 +72,13 @@ class Process:
         self.in_background(poller.run())
 
     async def open_store(
-        self, projections: Iterable[Projection], migrations: Sequence[str] = ()
+        self, projections: Sequence[Projection], migrations: Sequence[str] = (), *, stories: Stories
     ) -> Store:
         store = await Store(self.settings, self.nats, self.name, projections, migrations).open()
         self.closing.callback(store.close)
         self.keep_current(store.following)
-        self.server.add(audit_pb2, "JournalService", JournalService(store))
+        trail = Trail(self.name, store, projections, stories)
+        self.server.add(audit_pb2, "JournalService", JournalService(store), trail)
         return store
 
     def eraser_for(self, store: Store) -> Eraser:

@@ -1,6 +1,7 @@
 """Wires the dataset service together."""
 
 from evaltrail.api.v1 import dataset_pb2, erasure_pb2
+from evaltrail.core.exports.recording import EXPORTS
 from evaltrail.core.process import Process
 from evaltrail.core.store.disposal import Disposal
 from evaltrail.dataset.catalog.projection import CATALOG
@@ -12,13 +13,14 @@ from evaltrail.dataset.items.erasing import ItemErasure
 from evaltrail.dataset.items.schemas import SchemaChecker
 from evaltrail.dataset.items.service import ItemService
 from evaltrail.dataset.projection import DATASET
+from evaltrail.dataset.stories import STORIES
 from evaltrail.events.v1.dataset_pb2 import DatasetErased
 
-PROJECTIONS = [CATALOG, DATASET]
+PROJECTIONS = [CATALOG, DATASET, EXPORTS]
 
 
 async def assemble(process: Process) -> None:
-    store = await process.open_store(PROJECTIONS, migrations=[str(__package__)])
+    store = await process.open_store(PROJECTIONS, [str(__package__)], stories=STORIES)
     checker = SchemaChecker()
     process.closing.push_async_callback(checker.close)
     eraser = process.eraser_for(store)

@@ -9,6 +9,7 @@ from evaltrail.api.v1 import (
     run_pb2,
     work_pb2,
 )
+from evaltrail.core.exports.recording import EXPORTS
 from evaltrail.core.process import Process
 from evaltrail.core.store.disposal import Disposal
 from evaltrail.events.v1.experiment_pb2 import ExperimentErased
@@ -39,16 +40,17 @@ from evaltrail.experiment.runs.reopening import Reopening
 from evaltrail.experiment.runs.service import RunService
 from evaltrail.experiment.runs.tasks import TaskService
 from evaltrail.experiment.runs.work_service import WorkService
+from evaltrail.experiment.stories import STORIES
 from evaltrail.experiment.summary.reading import MeasurementReader
 from evaltrail.experiment.summary.service import SummaryService
 from evaltrail.experiment.worker.tools import open_tools
 
-PROJECTIONS = [CATALOG, EXPERIMENT, CONNECTIONS, PROMPTS, EVALUATORS]
+PROJECTIONS = [CATALOG, EXPERIMENT, CONNECTIONS, PROMPTS, EVALUATORS, EXPORTS]
 
 
 async def assemble(process: Process) -> None:
     settings, peers, server = process.settings, process.peers, process.server
-    store = await process.open_store(PROJECTIONS, [str(__package__)])
+    store = await process.open_store(PROJECTIONS, [str(__package__)], stories=STORIES)
     queue = WorkQueue(process.nats, settings.nats_replicas)
     await queue.create()
     dispatcher = Dispatcher(store, queue, process.own_call)

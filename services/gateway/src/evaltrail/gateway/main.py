@@ -6,6 +6,7 @@ import tenacity
 
 from evaltrail.api.v1 import access_pb2, audit_pb2, erasure_pb2
 from evaltrail.core.errors import Fatal
+from evaltrail.core.exports.recording import EXPORTS
 from evaltrail.core.outages import OUTAGES
 from evaltrail.core.process import Process
 from evaltrail.core.rpc.calls import HEADER_VALUE
@@ -15,14 +16,16 @@ from evaltrail.gateway.access.oidc import Provider
 from evaltrail.gateway.access.projection import ACCESS_PROJECTION, SESSION_PROJECTION
 from evaltrail.gateway.access.service import AccessService
 from evaltrail.gateway.access.sessions import SessionLog
-from evaltrail.gateway.audit import AuditService
+from evaltrail.gateway.access.stories import STORIES
+from evaltrail.gateway.audit.service import AuditService
+from evaltrail.gateway.audit.watching import Watching
 from evaltrail.gateway.erasures import ErasureService
 from evaltrail.gateway.rest.app import create_app
 from evaltrail.gateway.rest.server import HttpServer
 from evaltrail.gateway.web.sessions import Sessions
 from evaltrail.gateway.web.signing_in import SigningIn
 
-PROJECTIONS = [ACCESS_PROJECTION, SESSION_PROJECTION]
+PROJECTIONS = [ACCESS_PROJECTION, SESSION_PROJECTION, EXPORTS]
 
 
 async def assemble(process: Process) -> None:
@@ -31,14 +34,15 @@ async def assemble(process: Process) -> None:
     if admin_key and not HEADER_VALUE.fullmatch(admin_key):
         raise Fatal("EVALTRAIL_ADMIN_KEY must be at most 256 printable ASCII characters")
     provider = Provider(settings, process.keyring) if settings.oidc_issuer else None
-    store = await process.open_store(PROJECTIONS)
+    store = await process.open_store(PROJECTIONS, stories=STORIES)
     access = AccessService(store, process.keyring)
     patiently = tenacity.retry(
         retry=tenacity.retry_if_exception_type(OUTAGES), wait=tenacity.wait_fixed(0.5)
     )
     await patiently(access.bootstrap)(process.own_call, admin_key)
     process.server.add(access_pb2, "AccessService", access)
-    process.server.add(audit_pb2, "AuditService", AuditService(process.peers))
+    watching = Watching(process.peers, process.own_call)
+    process.server.add(audit_pb2, "AuditService", AuditService(store, process.peers), watching)
     process.server.add(erasure_pb2, "ErasureService", ErasureService(process.peers))
 
     sessions = Sessions(settings, process.keyring)
@@ -50,5 +54,6 @@ async def assemble(process: Process) -> None:
 
     @process.draining.push_async_callback
     async def finish_requests() -> None:
+        watching.stop()
         http.should_exit = True
         await asyncio.wait([serving])

@@ -18,6 +18,7 @@ from evaltrail.scheduler.resealing import SealedWebhooks
 from evaltrail.scheduler.service import SchedulerService
 from evaltrail.scheduler.sql import SQL
 from evaltrail.scheduler.stored import Schedules
+from evaltrail.scheduler.stories import STORIES
 from evaltrail.scheduler.webhooks import Vault
 
 TICK_SECONDS = 0.5
@@ -32,7 +33,7 @@ PROJECTIONS = [SCHEDULE]
 async def assemble(process: Process, clock: Clock = now) -> None:
     """`clock` is the one that schedules go by."""
     settings, peers = process.settings, process.peers
-    store = await process.open_store(PROJECTIONS, [str(__package__)])
+    store = await process.open_store(PROJECTIONS, [str(__package__)], stories=STORIES)
     schedules, vault = Schedules(store, process.own_call), Vault(process.keyring.secrets)
     process.resealing.keepers.append(SealedWebhooks(store, process.own_call))
     firings = Firings(schedules, peers, Concluder(schedules, peers, settings.public_url), clock)

@@ -16,6 +16,7 @@ from evaltrail.trace.receiver import Receiver
 from evaltrail.trace.scores import SCORES
 from evaltrail.trace.service import TraceService
 from evaltrail.trace.sql import SQL
+from evaltrail.trace.stories import STORIES
 from evaltrail.trace.stream import SpanStream
 
 EXPIRY_INTERVAL_SECONDS = 5
@@ -26,7 +27,7 @@ PROJECTIONS = [SCORES]
 
 async def assemble(process: Process) -> None:
     settings, peers = process.settings, process.peers
-    store = await process.open_store(PROJECTIONS, [str(__package__)])
+    store = await process.open_store(PROJECTIONS, [str(__package__)], stories=STORIES)
     stream, retention = SpanStream(process.nats), timedelta(days=settings.trace_retention_days)
     await stream.declare(settings.nats_replicas, max_age=retention.total_seconds())
     intake = Intake(store, stream, retention)

@@ -111,6 +111,9 @@ SELECT $1, * FROM unnest($2::text[], $3::text[], $4::text[], $5::text[], $6::tim
     ON CONFLICT (project_id, id) DO UPDATE
    SET (trace_id, subject, name, details) = (excluded.trace_id, excluded.subject, excluded.name, excluded.details);
 
+-- name: find_first_write
+SELECT min(created_at) FROM scores WHERE project_id = $1 AND id = ANY ($2);
+
 -- name: forget_scores
 DELETE FROM scores WHERE project_id = $1;
 

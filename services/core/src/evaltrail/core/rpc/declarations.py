@@ -65,3 +65,19 @@ def spelled(enum: Any, value: int) -> str:
     """An enum's value as users write it, such as `exact_match`."""
     prefix = enum.Name(0).removesuffix("UNSPECIFIED")
     return str(enum.Name(value)).removeprefix(prefix).lower()
+
+
+def spelled_values(descriptor: Any) -> dict[int, str]:
+    """The same for all of an enum's values but the unspecified one, by number."""
+    unspecified, *values = descriptor.values
+    prefix = unspecified.name.removesuffix("UNSPECIFIED")
+    return {value.number: value.name.removeprefix(prefix).lower() for value in values}
+
+
+def is_map(field: Any) -> bool:
+    return bool(field.message_type) and bool(field.message_type.GetOptions().map_entry)
+
+
+def is_list_wrapper(field: Any) -> bool:
+    """A message that only holds `values` is a list that can be absent, or be a map's value."""
+    return bool(field.message_type) and list(field.message_type.fields_by_name) == ["values"]

@@ -5,6 +5,7 @@ from datetime import datetime
 from hashlib import sha256
 from typing import NamedTuple
 
+from evaltrail.core.audit.events import event_id
 from evaltrail.core.errors import Damaged, Fatal
 from evaltrail.core.log.content import Content
 from evaltrail.core.log.erasures import Erasures
@@ -76,7 +77,7 @@ class Projector:
         describe = self._projections[entity.kind].describe
         audited = [
             (
-                f"{self._service}-{sequence:012}-{index:03}",
+                event_id(self._service, sequence, index),
                 entry.event.TypeName().rpartition(".")[2],
                 entry.actor.id,
                 entry.actor.name,

@@ -78,16 +78,3 @@ SELECT sequence FROM entities WHERE kind = $1 AND id = $2;
 
 -- name: save_position
 UPDATE follower SET position = $1 WHERE position < $1;
-
--- name: list_audit_events
-SELECT id, time, type, actor_id, actor_name, target_type, target_id, project_id, request_id, summary
-  FROM audit_events
- WHERE ($1::text IS NULL OR project_id = $1)
-   AND ($2::text = '' OR target_id = $2)
-   AND ($3::text = '' OR $3 IN (actor_id, actor_name))
-   AND ($4::text = '' OR type = $4)
-   AND ($5::timestamptz IS NULL OR time >= $5)
-   AND ($6::timestamptz IS NULL OR time < $6)
-   AND ($7::timestamptz IS NULL OR (time, id) < ($7, $8))
- ORDER BY time DESC, id DESC
- LIMIT $9;

@@ -32,9 +32,11 @@ async def count_differences(
     return added, changed, removed
 
 
-def differences(store: Store, dataset_id: str, before: int, after: int) -> Fetch:
+def differences(
+    store: Store, dataset_id: str, before: int, after: int, status: int = api.ITEM_STATUS_ACTIVE
+) -> Fetch:
     query = budgeted(SQL["differences"])
-    return partial(store.fetch, query, dataset_id, before, after, api.ITEM_STATUS_ACTIVE)
+    return partial(store.fetch, query, dataset_id, before, after, status)
 
 
 def change_of(row: Record) -> api.ItemChange:

@@ -8,6 +8,7 @@ from asyncpg import Record
 from evaltrail.api.v1 import dataset_pb2 as api
 from evaltrail.core.errors import Invalid, NotFound, Refusal
 from evaltrail.core.exports.files import export
+from evaltrail.core.exports.recording import recorded
 from evaltrail.core.limits import check_count
 from evaltrail.core.paging import Int32, Int64, cursor_at, page_size, read_cursor
 from evaltrail.core.rpc.calls import Call
@@ -22,6 +23,7 @@ from evaltrail.dataset.items.schemas import SchemaChecker
 from evaltrail.dataset.items.versioning import StatusRequest, begin_version, record_version
 from evaltrail.dataset.sql import SQL
 from evaltrail.events.v1 import dataset_pb2 as events
+from evaltrail.events.v1.export_pb2 import DatasetExported
 
 _PAST_THE_END = 1 << 62
 
@@ -202,7 +204,7 @@ class ItemService:
             list(map(exporting.record_of, rows))
             async for rows in reading.scan_items(self._store, dataset.id, version, request.status)
         )
-        async for part in export(
-            f"{dataset.name}-v{version}", request.format, exporting.COLUMNS, batches
-        ):
+        parts = export(f"{dataset.name}-v{version}", request.format, exporting.COLUMNS, batches)
+        event = DatasetExported(format=request.format, version=version, status=request.status)
+        async for part in recorded(self._store, call, event, dataset.target, parts):
             yield api.ExportItemsResponse(part=part)

@@ -10,6 +10,7 @@ from evaltrail.api.v1 import experiment_pb2 as api
 from evaltrail.api.v1.common_pb2 import EXPORT_FORMAT_CSV, EXPORT_FORMAT_XLSX
 from evaltrail.core.errors import Conflict
 from evaltrail.core.exports.files import export
+from evaltrail.core.exports.recording import recorded
 from evaltrail.core.limits import REQUEST_RECORDS_MAX, check_count
 from evaltrail.core.paging import Int64, cursor_at, page_size, read_cursor
 from evaltrail.core.rpc.calls import Call
@@ -17,6 +18,7 @@ from evaltrail.core.scanning import budgeted, read_page, scan
 from evaltrail.core.searching import Search
 from evaltrail.core.store.store import Store
 from evaltrail.core.times import timestamp
+from evaltrail.events.v1.export_pb2 import ExperimentExported
 from evaltrail.experiment.catalog.lookup import Listed, find_experiment
 from evaltrail.experiment.catalog.service import read_experiment
 from evaltrail.experiment.rows import exporting, ordering
@@ -133,5 +135,9 @@ class RowReader:
             [exporting.record_of(row, is_flat=is_flat) for row in rows]
             async for rows in scan(fetch)
         )
-        async for part in export(experiment.name, request.format, exporting.COLUMNS, batches):
+        parts = export(experiment.name, request.format, exporting.COLUMNS, batches)
+        event = ExperimentExported(format=request.format)
+        for tally in await self._store.fetch(SQL["read_tally"], experiment.id):
+            event.revision, event.row_count = tally["revision"], tally["row_count"]
+        async for part in recorded(self._store, call, event, experiment.target, parts):
             yield api.ExportRowsResponse(part=part)

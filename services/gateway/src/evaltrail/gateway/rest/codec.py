@@ -19,7 +19,7 @@ from msgspec import UNSET, Meta, Raw
 
 from evaltrail.api.v1 import options_pb2
 from evaltrail.core.errors import Invalid
-from evaltrail.core.rpc.declarations import option
+from evaltrail.core.rpc.declarations import is_list_wrapper, is_map, option, spelled_values
 from evaltrail.core.times import EXAMPLE_TIME, parse_time, timestamp
 from evaltrail.gateway.rest.comments import comment_on
 
@@ -100,11 +100,7 @@ def _time_form(field: Any) -> _Form:
 
 
 def _enum_form(field: Any) -> _Form:
-    unspecified, *values = field.enum_type.values
-    prefix = unspecified.name.removesuffix("UNSPECIFIED")
-    names: dict[int, str] = {
-        value.number: value.name.removeprefix(prefix).lower() for value in values
-    }
+    names = spelled_values(field.enum_type)
     numbers = {name: number for number, name in names.items()}
 
     def read(name: str) -> int:
@@ -134,15 +130,6 @@ def _read_numbers(numbers: dict[str, float | None]) -> dict[str, float | None]:
     if None in numbers.values():
         return {name: number for name, number in numbers.items() if number is not None}
     return numbers
-
-
-def is_map(field: Any) -> bool:
-    return bool(field.message_type) and bool(field.message_type.GetOptions().map_entry)
-
-
-def is_list_wrapper(field: Any) -> bool:
-    """A message that only holds `values` is a list that can be absent, or be a map's value."""
-    return bool(field.message_type) and list(field.message_type.fields_by_name) == ["values"]
 
 
 def _value_form(field: Any) -> _Form:

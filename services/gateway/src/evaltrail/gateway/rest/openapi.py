@@ -7,8 +7,8 @@ from typing import Any
 import msgspec
 
 from evaltrail.api.v1.options_pb2 import Role
-from evaltrail.core.rpc.declarations import spelled
-from evaltrail.gateway.rest.codec import codec_for, is_map
+from evaltrail.core.rpc.declarations import is_map, spelled
+from evaltrail.gateway.rest.codec import codec_for
 from evaltrail.gateway.rest.comments import comment_on
 from evaltrail.gateway.rest.parameters import parameters_of
 from evaltrail.gateway.rest.responses import ErrorBody

@@ -7,7 +7,8 @@ from typing import Any
 import msgspec
 
 from evaltrail.core.errors import Invalid
-from evaltrail.gateway.rest.codec import PROJECT_ID, codec_for, is_list_wrapper, is_map
+from evaltrail.core.rpc.declarations import is_list_wrapper, is_map
+from evaltrail.gateway.rest.codec import PROJECT_ID, codec_for
 
 # The fields of an upload's `options` are parts of the form like any other.
 _FLATTENED = "options"

@@ -18,7 +18,7 @@ from evaltrail.core.rpc.statuses import Refused, code_of
 from evaltrail.gateway.rest.admission import Handler, admitted
 from evaltrail.gateway.rest.responses import response_for
 from evaltrail.gateway.rest.routes import declared_methods
-from evaltrail.gateway.web import comparing, datasets, experiments, others, traces
+from evaltrail.gateway.web import audit, comparing, datasets, experiments, others, traces
 from evaltrail.gateway.web.page import Context, Loader, Page
 from evaltrail.gateway.web.rendering import STATIC_PATH, go, render
 from evaltrail.gateway.web.sessions import Sessions, token_for
@@ -51,7 +51,7 @@ class Web:
     def routes(self) -> list[BaseRoute]:
         pages = [
             page
-            for part in (datasets, experiments, comparing, traces, others)
+            for part in (datasets, experiments, comparing, traces, audit, others)
             for page in part.PAGES
         ]
         return [

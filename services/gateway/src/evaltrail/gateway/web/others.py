@@ -1,4 +1,4 @@
-"""What the pages of schedules, settings and the audit trail show."""
+"""What the pages of schedules and settings show."""
 
 from datetime import UTC, datetime, timedelta
 
@@ -50,16 +50,6 @@ async def projects(page: Page) -> Context:
     return {}
 
 
-async def audit(page: Page) -> Context:
-    filters = ("entityId", "actor", "type", "cursor")
-    project_id = "" if page["entityId"] else page.project_id
-    return {
-        "found": await page.call(
-            "ListAuditEvents", *filters, project_id=project_id, limit=PAGE_SIZE
-        )
-    }
-
-
 PAGES: list[tuple[str, str, Loader]] = [
     ("/schedules", "schedules/list", _listing("ListSchedules")),
     ("/schedules/{id_}", "schedules/schedule", schedule),
@@ -68,5 +58,4 @@ PAGES: list[tuple[str, str, Loader]] = [
     ("/settings/evaluators", "settings/evaluators", evaluators),
     ("/settings/keys", "settings/keys", keys),
     ("/settings/projects", "settings/projects", projects),
-    ("/audit", "audit", audit),
 ]

@@ -1,0 +1,1 @@
+"""A service's part of the audit trail. Values are worked out when asked for, and never stored."""

@@ -1,0 +1,1 @@
+"""The audit trail: the services' journals, merged by time."""
