@@ -162,6 +162,7 @@ def test_prompts_evaluators_projects_and_trace_scores(api):
     evaluator = api.post("evaluators", name="e", type="regex", pattern="a")["id"]
     api.patch(f"evaluators/{evaluator}", pattern="b")
     api.patch(f"projects/{api.project}", name=api.project)
+    api.patch(f"projects/{api.project}", retentionDays=90)
     traced = exchange("q", "a")
     ok(send(api, traced))
     for value in (1, 2):
@@ -173,4 +174,5 @@ def test_prompts_evaluators_projects_and_trace_scores(api):
     assert saved["prompt", second, "added"]["template"] == (..., "2 {{input}}")
     assert values(api, "EvaluatorSaved") == {"pattern": ("a", "b"), "version": (1, 2)}
     assert values(api, "ProjectRenamed")["name"][1] == api.project
+    assert values(api, "RetentionChanged") == {"retentionDays": (..., 90)}
     assert told(api, "TraceScoresWritten") == {("score", "s", "changed"): {"value": (1, 2)}}

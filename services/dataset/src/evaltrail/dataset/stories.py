@@ -2,7 +2,7 @@
 
 from typing import Literal, get_args
 
-from evaltrail.api.v1.dataset_pb2 import Dataset, ItemChange
+from evaltrail.api.v1.dataset_pb2 import Dataset, Item, ItemChange
 from evaltrail.core.audit.fields import Fields, change_of, fields_of, named
 from evaltrail.core.audit.past import Past, Step
 from evaltrail.core.audit.stories import Changes, Story, Things, folded
@@ -11,6 +11,8 @@ from evaltrail.dataset.history import differences
 from evaltrail.dataset.items.domain import VersionEvent
 from evaltrail.dataset.items.reading import ANY_STATUS
 from evaltrail.events.v1 import dataset_pb2 as events
+
+_PAST_ITEMS = 1 << 60
 
 
 def _dataset(things: Things, step: Step) -> None:
@@ -40,6 +42,9 @@ def _label(things: Things, step: Step) -> None:
 async def _items(past: Past, after: int, wanted: int) -> Changes:
     """The tables keep every state of every item, so this needs no replay."""
     assert isinstance(past.event, VersionEvent)
+    if (await past.erasures(past.entity)).is_everything:
+        past.is_erased = True
+        return
     version = past.event.change.version
     fetch = differences.differences(past.store, past.entity.id, version - 1, version, ANY_STATUS)
     async for rows in scan(fetch, after, wanted):
@@ -47,6 +52,24 @@ async def _items(past: Past, after: int, wanted: int) -> Changes:
             change = differences.change_of(row)
             states = _state(change, "before"), _state(change, "after")
             yield row["position"], change_of("item", change.id, *states)
+    if (await past.erasures(past.entity)).rewritten_at:
+        for position in range(await _count_erased(past, past.event))[max(0, after - _PAST_ITEMS) :]:
+            yield _PAST_ITEMS + position + 1, past.erased("item")
+
+
+async def _count_erased(past: Past, event: VersionEvent) -> int:
+    """The tables have no trace of those, so they come after the others."""
+    made = event.change
+    if isinstance(event, events.VersionRestored):  # It has no records to leave tombstones in.
+        async with past.store.reading() as db:
+            left = await differences.count_differences(
+                db, past.entity.id, made.version - 1, made.version
+            )
+        return max(0, made.added + made.changed + made.removed - sum(left))
+    count = 0
+    async for record in past.records():
+        count += await past.is_tombstone(Item.FromString(record).id)
+    return count
 
 
 def _state(change: ItemChange, side: Literal["before", "after"]) -> Fields | None:

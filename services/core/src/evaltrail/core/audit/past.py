@@ -9,12 +9,15 @@ from typing import Any
 
 from google.protobuf.message import Message
 
+from evaltrail.api.v1.audit_pb2 import AuditChange
 from evaltrail.api.v1.common_pb2 import Actor
 from evaltrail.core.audit.events import Address, address_of, event_id
 from evaltrail.core.audit.sql import SQL
 from evaltrail.core.errors import Damaged
+from evaltrail.core.log.erasures import Erasures
 from evaltrail.core.log.journal import Journal, unpack
 from evaltrail.core.log.streams import Entity, Stored
+from evaltrail.core.store.erasing import Aliases
 from evaltrail.core.store.store import Store
 from evaltrail.core.times import moment
 from evaltrail.events.v1.envelope_pb2 import Envelope
@@ -34,6 +37,8 @@ class Step:
     time: datetime
     details: bytes
     records: Sequence[bytes]
+    # An erasure has changed its details, or taken all its content.
+    is_cut: bool
 
 
 async def read_envelopes(journal: Journal, sequences: Sequence[int]) -> list[Stored]:
@@ -49,15 +54,39 @@ class Past:
         self.entity = Entity(envelope.entity_kind, envelope.entity_id)
         self.event = unpack(envelope.entries[address.entry].event)
         self.target = envelope.entries[address.entry].target
-        # Whether any of the event's own content that has been asked for is gone.
+        # Whether any of what the event held has been found to be erased.
         self.is_erased = False
         self._address = address
         self._envelope = envelope
+        self._erasures: dict[Entity, Erasures] = {}
+
+    async def erasures(self, entity: Entity) -> Erasures:
+        if entity not in self._erasures:
+            erasures = Erasures(self.store.journal, self.store.content, entity)
+            self._erasures[entity] = await erasures.read()
+        return self._erasures[entity]
+
+    async def is_tombstone(self, id_: str) -> bool:
+        return id_.startswith(Aliases.PREFIX) and (await self.erasures(self.entity)).revision > 0
+
+    def erased(self, object_type: str, id_: str = "") -> AuditChange:
+        """What stands for a change whose values are gone."""
+        self.is_erased = True
+        return AuditChange(object_type=object_type, id=id_, erased=True)
 
     async def own(self, count: Callable[[Any], int] | None = None) -> Step:
         """Without `count`, which says how many records an event has, it gets none."""
         steps = await self._steps(self._address.sequence, self._envelope, count)
+        self.is_erased |= steps[self._address.entry].is_cut
         return steps[self._address.entry]
+
+    async def records(self) -> AsyncIterator[bytes]:
+        """All of its envelope's, which may be too many to hold at once."""
+        erasures = await self.erasures(self.entity)
+        async with erasures.unlocked():
+            async for batch in erasures.batches(self._envelope):
+                for record in batch:
+                    yield record
 
     async def earlier(
         self,
@@ -78,29 +107,32 @@ class Past:
         while batch := list(islice(sequences, _ENVELOPES_AT_ONCE)):
             stored = await read_envelopes(self.store.journal, batch)
             envelopes = {each.sequence: Envelope.FromString(each.data) for each in stored}
+            for entity in {each.entity for each in stored}:
+                await self.erasures(entity)  # Once, and not by each of the reads below.
             for group in _groups(envelopes):
                 reads = (self._steps(each, envelopes[each], count) for each in group)
                 for steps in await asyncio.gather(*reads):
                     for step in steps:
-                        if step.id < own_id:
+                        if step.id < own_id and (in_entity or step.target_id == self.target.id):
                             yield step
 
     async def _steps(
         self, sequence: int, envelope: Envelope, count: Callable[[Any], int] | None
     ) -> list[Step]:
-        content = self.store.content
-        details = await content.read_one(envelope.details)
-        chunks = envelope.records if count else ()
-        records = [record async for batch in content.read(chunks) for record in batch]
+        erasures = await self.erasures(Entity(envelope.entity_kind, envelope.entity_id))
+        async with erasures.unlocked():
+            details = await erasures.details(envelope)
+            records = [r async for rs in erasures.batches(envelope) for r in rs] if count else []
+        is_cut = erasures.current(envelope, envelope.details) != list(envelope.details) or (
+            erasures.has_emptied(envelope) and bool(envelope.records)
+        )
         steps, start = [], 0
         for index, entry in enumerate(envelope.entries):
             event = unpack(entry.event)
-            is_shared = count and len(envelope.entries) > 1
-            end = start + count(event) if count and is_shared else len(records)
+            end = start + count(event) if count and len(envelope.entries) > 1 else len(records)
             id_, time = event_id(self._address.service, sequence, index), moment(envelope.time)
-            steps.append(
-                Step(id_, event, entry.target.id, entry.actor, time, details, records[start:end])
-            )
+            own = records[start:end]
+            steps.append(Step(id_, event, entry.target.id, entry.actor, time, details, own, is_cut))
             start = end
         return steps
 

@@ -35,11 +35,15 @@ def replaying(evolve: Evolve, *types: type[Message], in_entity: bool = False) ->
     """For settings: replay the thing's events of these types, and compare around the last one."""
 
     async def changes(past: Past, after: int, _wanted: int) -> Changes:
+        own = await past.own()
+        if own.is_cut and not own.details:
+            yield 1, past.erased(past.target.type, past.target.id)
+            return
         things: Things = {}
         async for step in past.earlier(types, in_entity=in_entity):
             evolve(things, step)
         before = {key: dict(fields) for key, fields in things.items()}
-        evolve(things, await past.own())
+        evolve(things, own)
         changed = [key for key in before | things if before.get(key) != things.get(key)]
         for position, key in enumerate(changed[after:], after + 1):
             yield position, change_of(*key, before.get(key), things.get(key))

@@ -60,7 +60,10 @@ async def _rows(past: Past, after: int, wanted: int) -> Changes:
     before = list(map(rows.as_read, ids))
     rows.evolve(own)
     for position, (id_, old) in enumerate(zip(ids, before, strict=True), after + 1):
-        yield position, change_of("row", id_, old, rows.as_read(id_))
+        if await past.is_tombstone(id_):
+            yield position, past.erased("row")
+        else:
+            yield position, change_of("row", id_, old, rows.as_read(id_))
 
 
 ROW_STORIES: Stories = dict.fromkeys(_EVENTS, Story(_rows))
