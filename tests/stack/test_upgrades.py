@@ -1,4 +1,3 @@
-import asyncio
 import json
 import zipfile
 from pathlib import Path
@@ -7,6 +6,7 @@ import pytest
 
 from harness.stack import Stack
 from tests.stack import releases
+from tests.stack.operating import succeed, with_servers
 from tests.support import Api
 
 
@@ -24,18 +24,16 @@ def narrowed(new, old):
     "stored", sorted(Path(__file__).with_name("stored").iterdir()), ids=lambda path: path.stem
 )
 def test_what_a_release_stored_reads_as_it_did(tmp_path, stored, with_tables):
+    stack, backup = Stack(tmp_path / "data", releases.KEYS), tmp_path / "backup"
     with zipfile.ZipFile(stored) as archive:
         reads = json.loads(archive.read("reads.json"))
-        with Stack(tmp_path / "data", releases.KEYS) as stack:
-            services = [stack.process(name) for name in stack.state.grpc]
-            for service in services:
-                service.suspend()
-            asyncio.run(releases.load(stack, archive, with_tables=with_tables))
-            stack.up.terminate()
-            for service in services:
-                service.kill()
+        backup.write_bytes(releases.backup_in(archive))
+        succeed(stack.environment, "restore", backup)
+        if with_tables:
+            with_servers(stack, lambda servers: releases.load_tables(servers, archive))
 
-    with Stack(tmp_path / "data", releases.KEYS) as stack, Api(stack.url, stack.admin_key) as api:
+    with stack, Api(stack.url, stack.admin_key) as api:
+        assert succeed(stack.environment, "verify")["whole"]
         for path, old in reads.items():
             new = api.http.get(path)
             if "/export" in path:

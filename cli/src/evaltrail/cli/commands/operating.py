@@ -114,6 +114,25 @@ def rebuild(data_dir: Path | None, as_json: bool) -> None:
 
 
 @click.command()
+@click.option("--seal", "sealing", is_flag=True, help="Print a seal to keep elsewhere.")
+@click.option("--against", metavar="SEAL", help="Check that the log still holds what was sealed.")
+@data_dir_option
+@json_option
+def verify(sealing: bool, against: str | None, data_dir: Path | None, as_json: bool) -> None:
+    """Check the log and the tables, and change nothing. The services keep answering meanwhile.
+
+    Exits with 1 on damage, and with 2 if it could not check everything.
+    """
+    from evaltrail.cli.operator import seals, verifying
+
+    try:
+        sealed = {} if against is None else seals.read_seal(against)
+    except ValueError as error:
+        raise click.BadParameter(str(error), param_hint="--against") from None
+    verifying.verify(data_dir, sealing, sealed, as_json)
+
+
+@click.command()
 @click.argument("file", type=click.Path(dir_okay=False, readable=False, path_type=Path))
 @data_dir_option
 @json_option
@@ -157,4 +176,4 @@ async def link(client: AsyncClient, as_json: bool) -> None:
     print_result({"url": url}, as_json, url)
 
 
-COMMANDS = [up, demo, status, link, serve, rebuild, rotate_secrets, backup, restore]
+COMMANDS = [up, demo, status, link, serve, rebuild, verify, rotate_secrets, backup, restore]

@@ -12,7 +12,6 @@ from evaltrail.cli.operator.site import Servers, Site
 from evaltrail.cli.output import print_result
 from evaltrail.core.limits import MEGABYTE
 from evaltrail.core.log.journal import Journal
-from evaltrail.core.log.restores import RestoreMark
 from evaltrail.core.sealing import fingerprint
 from evaltrail.sdk.progress import progress_bar
 
@@ -42,7 +41,7 @@ async def copy_log(servers: Servers, writer: BackupWriter) -> Manifest:
     Its erasure is then past a head, and so is what replaces it. So the copy is extended until a
     pass finds nothing gone.
     """
-    await require_no_restore(servers)
+    await servers.require_no_restore()
     log = Log(servers.nats)
     copied, is_whole = dict.fromkeys((stream.name for stream in log.streams), 0), False
     while not is_whole:
@@ -65,8 +64,3 @@ async def copy_log(servers: Servers, writer: BackupWriter) -> Manifest:
     manifest = Manifest(time, version("evaltrail"), copied, writer.count, key and fingerprint(key))
     writer.finish(manifest)
     return manifest
-
-
-async def require_no_restore(servers: Servers) -> None:
-    if await RestoreMark(servers.nats).exists():
-        raise Failure("a restore is under way here, or was interrupted; finish it first")

@@ -19,7 +19,7 @@ from evaltrail.core.log.journal import Journal
 from evaltrail.core.log.restores import RestoreMark
 from evaltrail.core.log.streams import Entity, Stored, Stream
 from evaltrail.core.rpc.keyring import ACCESS, ACCESS_SERVICE, SERVICE, require_secrets_key
-from evaltrail.core.store.sql import Db
+from evaltrail.core.store.sql import Db, load_queries
 from evaltrail.events.v1.access_pb2 import SecretsKeyAdopted
 from evaltrail.events.v1.envelope_pb2 import Envelope
 from evaltrail.sdk.progress import progress_bar
@@ -29,10 +29,8 @@ _WRITE_SECONDS_MAX = 60
 _PAUSE_SECONDS = 0.1
 # NATS cannot skip a sequence, so these stand in for erased messages, and are then purged.
 _GAP = Entity("gap", "all")
-_CONNECTED = """
-SELECT DISTINCT application_name FROM pg_stat_activity
- WHERE datname = current_database() AND application_name LIKE 'evaltrail-%'
-"""
+
+SQL = load_queries(__package__)
 
 
 def restore_from(path: Path, data_dir: Path | None, as_json: bool) -> None:
@@ -132,7 +130,7 @@ async def _stop_services(mark: RestoreMark, db: Db) -> None:
     for _ in range(int(STOP_SECONDS_MAX / _PAUSE_SECONDS)):
         await mark.stop_services()
         await asyncio.sleep(_PAUSE_SECONDS)
-        if not (connected := await db.fetch(_CONNECTED)):
+        if not (connected := await db.fetch(SQL["list_clients"])):
             return
     raise Failure(
         f"the database is still in use by {', '.join(name for (name,) in connected)}."

@@ -21,6 +21,7 @@ from evaltrail.cli.local.ports import free_ports
 from evaltrail.cli.local.secrets_files import SECRETS_KEY, SecretsFiles
 from evaltrail.cli.local.supervisor import Supervisor
 from evaltrail.core.errors import Fatal
+from evaltrail.core.log.restores import RestoreMark
 from evaltrail.core.log.streams import connect
 from evaltrail.core.outages import OUTAGES
 from evaltrail.core.settings import Settings, read_settings, without_tls
@@ -40,6 +41,10 @@ class Servers(NamedTuple):
 
     settings: Settings
     nats: Client
+
+    async def require_no_restore(self) -> None:
+        if await RestoreMark(self.nats).exists():
+            raise Failure("a restore is under way here, or was interrupted; finish it first")
 
 
 class Site:

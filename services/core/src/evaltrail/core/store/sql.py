@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from functools import cache
 from importlib.resources import files
+from importlib.resources.abc import Traversable
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import asyncpg
@@ -41,6 +42,15 @@ def _insertion(table: str, *columns: str) -> str:
     return f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({values})"
 
 
+def migration_scripts(packages: Iterable[str]) -> dict[str, Traversable]:
+    """In the order in which they run."""
+    return {
+        f"{package}/{script.name}": script
+        for package in packages
+        for script in sorted((files(package) / "migrations").iterdir(), key=lambda each: each.name)
+    }
+
+
 async def migrate(db: Db, schema: str, packages: list[str]) -> None:
     """Run the files in each package's migrations folder that this schema has not had."""
     async with db.transaction():
@@ -50,13 +60,10 @@ async def migrate(db: Db, schema: str, packages: list[str]) -> None:
             "CREATE TABLE IF NOT EXISTS migrations (name text PRIMARY KEY)"
         )
         applied = {name for (name,) in await db.fetch("SELECT name FROM migrations")}
-        for package in packages:
-            scripts = files(package).joinpath("migrations").iterdir()
-            for script in sorted(scripts, key=lambda script: script.name):
-                name = f"{package}/{script.name}"
-                if name not in applied:
-                    await db.execute(script.read_text("utf-8"))
-                    await db.execute("INSERT INTO migrations VALUES ($1)", name)
+        for name, script in migration_scripts(packages).items():
+            if name not in applied:
+                await db.execute(script.read_text("utf-8"))
+                await db.execute("INSERT INTO migrations VALUES ($1)", name)
 
 
 SQL = load_queries(__package__)

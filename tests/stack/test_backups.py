@@ -1,0 +1,200 @@
+import io
+import os
+import subprocess
+from contextlib import ExitStack
+from datetime import UTC, datetime, timedelta
+
+import nats
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from msgspec.structs import replace
+
+from evaltrail.cli.commands.options import Failure
+from evaltrail.cli.local import programs, servers
+from evaltrail.cli.local.ports import free_ports
+from evaltrail.cli.operator import restoring
+from evaltrail.cli.operator.backup_file import Backup, BackupWriter
+from evaltrail.core.log.content import Content
+from evaltrail.core.log.streams import Stored
+from harness.stack import EVALTRAIL, eventually
+from tests.stack.history import every_read
+from tests.stack.operating import (
+    busy,
+    cluster_settings,
+    messages_in,
+    operate,
+    succeed,
+    with_servers,
+    write_backup,
+)
+from tests.support import Api
+
+CONTENT, SPANS = "evaltrail-dataset-content", "evaltrail-trace-spans"
+
+
+def without_times(streams):
+    return {name: [replace(each, time=None) for each in found] for name, found in streams.items()}
+
+
+def test_restored_under_services_that_have_bootstrapped_every_read_is_the_same(recorded, empty):
+    assert recorded.backup.stat().st_mode & 0o777 == 0o600
+    with empty, Api(empty.url, empty.admin_key) as api:
+        settings = cluster_settings(empty)
+        succeed(settings, "restore", recorded.backup)
+        eventually(empty.is_ready)
+        assert every_read(api) == recorded.reads
+
+        again = operate(settings, "restore", recorded.backup)
+        assert again.exit_code == 1
+        assert "this stack has data" in again.stderr
+        api.post(f"datasets/{recorded.dataset}/items", items=[{"input": "new"}])
+        assert succeed(settings, "verify", "--against", recorded.seal)["whole"]
+
+
+def test_a_backup_holds_no_key(recorded, empty):
+    manifest, streams = messages_in(recorded.backup)
+    held = repr(manifest).encode() + b"".join(m.data for each in streams.values() for m in each)
+    assert b"the last words" in held
+    for name in ("EVALTRAIL_SECRETS_KEY", "EVALTRAIL_ADMIN_KEY"):
+        assert empty.environment[name].encode() not in held
+
+
+@given(st.data())
+def test_a_file_that_is_cut_altered_or_extended_is_refused(recorded, data):
+    whole = recorded.backup.read_bytes()
+    at = data.draw(st.integers(0, len(whole) - 1) | st.integers(0, 40) | st.integers(-60, -1))
+    at %= len(whole)
+    altered = whole[:at] + bytes([whole[at] ^ data.draw(st.integers(1, 255))]) + whole[at + 1 :]
+    for damaged in (whole[:at], altered, whole + whole[at:]):
+        file = io.BytesIO(damaged)
+        file.name = "copy"
+        with pytest.raises(Failure, match=r"cut short or altered|not an Evaltrail|later format"):
+            Backup(file)
+
+
+@pytest.mark.parametrize(
+    ("key", "cut", "message"),
+    [
+        ("", 0, "needs the secrets key"),
+        ("another", 0, "has the fingerprint"),
+        ("sample-secrets-key", 1, "cut short"),
+    ],
+)
+def test_a_refused_restore_writes_nothing(recorded, empty, tmp_path, key, cut, message):
+    whole = recorded.backup.read_bytes()
+    (tmp_path / "file").write_bytes(whole[: len(whole) - cut])
+    environment = empty.environment | {"EVALTRAIL_SECRETS_KEY": key}
+    result = operate(environment, "restore", tmp_path / "file")
+    assert result.exit_code == 1
+    assert message in result.stderr
+    assert not empty.directory.path.exists()
+
+
+def test_for_a_log_that_records_no_key_the_key_given_to_backup_counts(recorded, empty, tmp_path):
+    manifest, _ = messages_in(recorded.backup)
+    file = write_backup(tmp_path / "file", manifest, {})
+    result = operate(empty.environment | {"EVALTRAIL_SECRETS_KEY": "another"}, "restore", file)
+    assert "has the fingerprint" in result.stderr
+
+
+def test_nothing_starts_on_an_interrupted_restore_and_stale_tables_go(
+    recorded, copy, tmp_path, monkeypatch
+):
+    async def interrupt(*_):
+        raise Failure("interrupted")
+
+    async def serve(reached):
+        settings = {
+            "EVALTRAIL_NATS_URL": reached.settings.nats_url,
+            "EVALTRAIL_DATABASE_URL": reached.settings.database_url,
+            "EVALTRAIL_METRICS_PORT": "0",
+        }
+        command, environment = [*EVALTRAIL, "serve", "scheduler"], copy.environment | settings
+        return subprocess.run(command, env=environment, capture_output=True, text=True)  # noqa: ASYNC221
+
+    (copy.directory.path / "nats").rename(tmp_path / "lost")
+    with monkeypatch.context() as patch:
+        patch.setattr(restoring._Filling, "finish", interrupt)
+        assert "interrupted" in operate(copy.environment, "restore", recorded.backup).stderr
+    assert "run `evaltrail restore` again" in with_servers(copy, serve).stderr
+
+    (kept := tmp_path / "kept" / "backup").parent.mkdir()
+    kept.write_text("yesterday's")
+    assert "finish it first" in operate(copy.environment, "backup", kept).stderr
+    assert [file.read_text() for file in kept.parent.iterdir()] == ["yesterday's"]
+
+    succeed(copy.environment, "restore", recorded.earlier_backup)
+    assert succeed(copy.environment, "verify")["checked"]["rows"] == 0
+
+
+def test_a_backup_taken_under_writes_and_overtaken_by_an_erasure_is_whole(
+    copy, empty, tmp_path, monkeypatch
+):
+    add, erased = BackupWriter.add, []
+
+    def erase_and_add(writer, stream, stored):
+        if not erased:  # The heads have been read, and no content has been copied.
+            erased.append(api.post(f"datasets/{dataset}/items:erase", ids=["secret"]))
+        add(writer, stream, stored)
+
+    with copy, Api(copy.url, copy.admin_key) as api, busy(copy):
+        dataset = api.dataset([{"id": id_, "input": f"{id_} words"} for id_ in ("secret", "kept")])
+        monkeypatch.setattr(BackupWriter, "add", erase_and_add)
+        succeed(copy.environment, "backup", tmp_path / "file")
+
+    succeed(empty.environment, "restore", tmp_path / "file")
+    with empty, Api(empty.url, empty.admin_key) as api:
+        assert succeed(empty.environment, "verify")["whole"]
+        assert [item["id"] for item in api.items(dataset)] == ["kept"]
+        for project in api.all("projects", "projects"):
+            for made in api.all("experiments", "experiments", projectId=project["id"]):
+                if project["id"] != "default":
+                    assert len(api.items(made["datasetId"], version=made["datasetVersion"])) == 3
+
+
+@pytest.fixture
+def three_nodes(tmp_path):
+    program, ports = programs.find(programs.NATS), free_ports()
+    nodes = [(next(ports), next(ports)) for _ in range(3)]
+    routes = [f"nats://127.0.0.1:{route}" for _, route in nodes]
+    with ExitStack() as running:
+        for port, route in nodes:
+            cluster = {"name": "three", "listen": f"127.0.0.1:{route}", "routes": routes}
+            node = servers.nats_child(
+                program, tmp_path / str(port), port, "word", server_name=f"n{port}", cluster=cluster
+            )
+            process = subprocess.Popen(node.command, stderr=subprocess.DEVNULL, **node.options)
+            running.enter_context(process)
+            running.callback(process.kill)
+        yield ",".join(servers.nats_url(port, "word") for port, _ in nodes)
+
+
+def test_three_nodes_get_the_same_sequences_and_no_expired_span(
+    recorded, empty, three_nodes, tmp_path
+):
+    manifest, streams = messages_in(recorded.backup)
+    kept = (5_000_000, 5_000_001, 5_000_100)
+    streams[CONTENT] = [Stored("evaltrail.dataset.content.a.b", n, os.urandom(9)) for n in kept]
+    span = replace(streams[SPANS][0], sequence=2)
+    streams[SPANS] = [replace(span, sequence=1, time=datetime.now(UTC) - timedelta(31)), span]
+    manifest.heads |= {CONTENT: 5_000_140, SPANS: 2}
+    file = write_backup(tmp_path / "file", manifest, streams)
+    settings = empty.environment | {
+        "EVALTRAIL_NATS_URL": three_nodes,
+        "EVALTRAIL_NATS_REPLICAS": "3",
+    }
+
+    async def restore(local):
+        database = {"EVALTRAIL_DATABASE_URL": local.settings.database_url}
+        command = [*EVALTRAIL, "restore", file]
+        subprocess.run(command, env=settings | database, check=True)  # noqa: ASYNC221
+        async with await nats.connect(three_nodes.split(",")) as client:
+            await Content(client, "dataset").create(3)  # As its service does when it starts.
+            assert len((await client.jetstream().stream_info(CONTENT)).cluster.replicas) == 2
+
+    with_servers(empty, restore)
+    succeed(settings, "backup", tmp_path / "again")
+    again, restored = messages_in(tmp_path / "again")
+    assert again.heads == manifest.heads
+    assert without_times(restored) == without_times(streams | {SPANS: [span]})
