@@ -1,8 +1,9 @@
+import asyncio
 import io
-import os
 import subprocess
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime, timedelta
+from itertools import islice
 
 import nats
 import pytest
@@ -15,7 +16,6 @@ from evaltrail.cli.local import programs, servers
 from evaltrail.cli.local.ports import free_ports
 from evaltrail.cli.operator import restoring
 from evaltrail.cli.operator.backup_file import Backup, BackupWriter
-from evaltrail.core.log.content import Content
 from evaltrail.core.log.streams import Stored
 from harness.stack import EVALTRAIL, eventually
 from tests.stack.history import every_read
@@ -111,7 +111,9 @@ def test_nothing_starts_on_an_interrupted_restore_and_stale_tables_go(
             "EVALTRAIL_METRICS_PORT": "0",
         }
         command, environment = [*EVALTRAIL, "serve", "scheduler"], copy.environment | settings
-        return subprocess.run(command, env=environment, capture_output=True, text=True)  # noqa: ASYNC221
+        return await asyncio.to_thread(
+            subprocess.run, command, env=environment, capture_output=True, text=True
+        )
 
     (copy.directory.path / "nats").rename(tmp_path / "lost")
     with monkeypatch.context() as patch:
@@ -153,48 +155,53 @@ def test_a_backup_taken_under_writes_and_overtaken_by_an_erasure_is_whole(
                     assert len(api.items(made["datasetId"], version=made["datasetVersion"])) == 3
 
 
-@pytest.fixture
-def three_nodes(tmp_path):
-    program, ports = programs.find(programs.NATS), free_ports()
-    nodes = [(next(ports), next(ports)) for _ in range(3)]
+@contextmanager
+def three_nodes(folder, ports):
+    """They are killed at the end."""
+    program, nodes = programs.find(programs.NATS), list(zip(ports[:3], ports[3:], strict=True))
     routes = [f"nats://127.0.0.1:{route}" for _, route in nodes]
     with ExitStack() as running:
         for port, route in nodes:
             cluster = {"name": "three", "listen": f"127.0.0.1:{route}", "routes": routes}
             node = servers.nats_child(
-                program, tmp_path / str(port), port, "word", server_name=f"n{port}", cluster=cluster
+                program, folder / str(port), port, "word", server_name=f"n{port}", cluster=cluster
             )
             process = subprocess.Popen(node.command, stderr=subprocess.DEVNULL, **node.options)
             running.enter_context(process)
             running.callback(process.kill)
-        yield ",".join(servers.nats_url(port, "word") for port, _ in nodes)
+        yield
 
 
-def test_three_nodes_get_the_same_sequences_and_no_expired_span(
-    recorded, empty, three_nodes, tmp_path
+def test_three_nodes_keep_the_sequences_through_a_restart_and_get_no_expired_span(
+    recorded, empty, tmp_path
 ):
     manifest, streams = messages_in(recorded.backup)
-    kept = (5_000_000, 5_000_001, 5_000_100)
-    streams[CONTENT] = [Stored("evaltrail.dataset.content.a.b", n, os.urandom(9)) for n in kept]
-    span = replace(streams[SPANS][0], sequence=2)
-    streams[SPANS] = [replace(span, sequence=1, time=datetime.now(UTC) - timedelta(31)), span]
-    manifest.heads |= {CONTENT: 5_000_140, SPANS: 2}
+    streams[CONTENT] = [
+        Stored("evaltrail.dataset.content.a.b", n, b"%d" % n) for n in (40, 41, 140)
+    ]
+    span = replace(streams[SPANS][0], sequence=50_000_000)
+    streams[SPANS] = [replace(span, sequence=9, time=datetime.now(UTC) - timedelta(31)), span]
+    manifest.heads |= {CONTENT: 150, SPANS: span.sequence}
     file = write_backup(tmp_path / "file", manifest, streams)
+    ports = list(islice(free_ports(), 6))
+    urls = [servers.nats_url(port, "word") for port in ports[:3]]
     settings = empty.environment | {
-        "EVALTRAIL_NATS_URL": three_nodes,
+        "EVALTRAIL_NATS_URL": ",".join(urls),
         "EVALTRAIL_NATS_REPLICAS": "3",
     }
 
     async def restore(local):
         database = {"EVALTRAIL_DATABASE_URL": local.settings.database_url}
-        command = [*EVALTRAIL, "restore", file]
-        subprocess.run(command, env=settings | database, check=True)  # noqa: ASYNC221
-        async with await nats.connect(three_nodes.split(",")) as client:
-            await Content(client, "dataset").create(3)  # As its service does when it starts.
-            assert len((await client.jetstream().stream_info(CONTENT)).cluster.replicas) == 2
+        await asyncio.to_thread(
+            subprocess.run, [*EVALTRAIL, "restore", file], env=settings | database, check=True
+        )
+        async with await nats.connect(urls) as client:
+            assert (await client.jetstream().stream_info(CONTENT)).config.num_replicas == 3
 
-    with_servers(empty, restore)
-    succeed(settings, "backup", tmp_path / "again")
+    with three_nodes(tmp_path, ports):
+        with_servers(empty, restore)
+    with three_nodes(tmp_path, ports):
+        succeed(settings, "backup", tmp_path / "again")
     again, restored = messages_in(tmp_path / "again")
     assert again.heads == manifest.heads
     assert without_times(restored) == without_times(streams | {SPANS: [span]})

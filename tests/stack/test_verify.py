@@ -31,13 +31,15 @@ def test_a_running_stack_raises_no_false_alarm_and_each_edit_of_a_table_is_named
             report = succeed(copy.environment, "verify", "--against", recorded.seal)
         assert (report["whole"], report["erasuresSinceSeal"]) == (True, 1)
 
+        (reviewed,) = api.get("experiments", name="renamed")["experiments"]
         sql(
             copy,
             f"""
             UPDATE dataset.items SET input = '"edited"' WHERE id = 'last';
             DELETE FROM dataset.versions WHERE dataset_id = '{dataset}' AND version = 1;
             INSERT INTO dataset.labels VALUES ('ds_none', 'added', 1);
-            INSERT INTO experiment.rows SELECT * FROM experiment.rows LIMIT 1;
+            INSERT INTO experiment.rows SELECT * FROM experiment.rows WHERE review IS NULL LIMIT 1;
+            UPDATE experiment.rows SET notes = notes || '\\x6a030a0178' WHERE review IS NOT NULL;
             UPDATE gateway.audit_events SET actor_name = 'other' WHERE type = 'KeyRevoked';
             DELETE FROM trace.entities WHERE kind = 'scores';
             """,
@@ -47,6 +49,10 @@ def test_a_running_stack_raises_no_false_alarm_and_each_edit_of_a_table_is_named
             ("dataset.versions", f"dataset.{dataset}"),
             ("dataset.labels", None),
             ("experiment.rows", None),
+            (
+                "experiment.rows",
+                f"experiment.{reviewed['id']}",
+            ),
             ("gateway.audit_events", "access.all"),
             ("trace.entities", "scores.default"),
         }

@@ -15,6 +15,7 @@ from evaltrail.cli.operator.reading import SERVICES, WINDOW_MESSAGES, Log, patie
 from evaltrail.cli.operator.site import Servers, Site
 from evaltrail.cli.output import print_result
 from evaltrail.core.errors import Fatal
+from evaltrail.core.log.content import Content
 from evaltrail.core.log.journal import Journal
 from evaltrail.core.log.restores import RestoreMark
 from evaltrail.core.log.streams import Entity, Stored, Stream
@@ -85,12 +86,12 @@ async def restore(servers: Servers, backup: Backup) -> None:
     try:
         if not await db.fetchval("SELECT pg_try_advisory_lock(hashtext('evaltrail restore'))"):
             raise Failure("another restore is under way here")
-        if await mark.has_begun():
+        if await patiently(mark.has_begun)():
             await _stop_services(mark, db)
         else:
             try:
                 await _require_empty(log)
-                await mark.declare(servers.settings.nats_replicas)
+                await patiently(mark.declare)(servers.settings.nats_replicas)
                 await _stop_services(mark, db)
                 await _require_empty(log)  # A write may have come while they were stopping.
             except BaseException:
@@ -188,15 +189,21 @@ class _Filling:
 
     async def _skip_to(self, sequence: int) -> None:
         if not self._next:
-            if isinstance(self._stream, Journal):
-                await self._stream.create(self._replicas)
-            else:
-                await self._stream.declare(self._replicas, first_seq=sequence)
-            await patiently(self._stream.head)()  # A cluster first elects the stream's leader.
-            self._next = sequence
+            await self._create(sequence)
         while self._next < sequence:
             self._has_gaps = True
             await self._queue(Stored(self._stream.subject(_GAP), self._next))
+
+    async def _create(self, first: int) -> None:
+        """Not with the setting `first_seq`: NATS 2.10 empties such a stream when it restarts."""
+        stream = self._stream
+        if isinstance(stream, Journal | Content):
+            await stream.create(self._replicas)
+        else:
+            await stream.declare(self._replicas)
+            if first > 1:  # Far too many spans may have expired to stand in for each.
+                await patiently(self._jetstream.purge_stream)(stream.name, seq=first)
+        self._next = await patiently(stream.head)() + 1
 
     async def _queue(self, stored: Stored) -> None:
         self._waiting.append(stored)

@@ -20,6 +20,7 @@ from evaltrail.cli.local.files import kept_secret, locked
 from evaltrail.cli.local.ports import free_ports
 from evaltrail.cli.local.secrets_files import SECRETS_KEY, SecretsFiles
 from evaltrail.cli.local.supervisor import Supervisor
+from evaltrail.cli.operator.reading import patiently
 from evaltrail.core.errors import Fatal
 from evaltrail.core.log.restores import RestoreMark
 from evaltrail.core.log.streams import connect
@@ -43,7 +44,7 @@ class Servers(NamedTuple):
     nats: Client
 
     async def require_no_restore(self) -> None:
-        if await RestoreMark(self.nats).exists():
+        if await patiently(RestoreMark(self.nats).exists)():
             raise Failure("a restore is under way here, or was interrupted; finish it first")
 
 

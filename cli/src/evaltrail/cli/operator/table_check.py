@@ -5,9 +5,11 @@ replayed into temporary tables, as far as the snapshot had it. So nothing is loc
 """
 
 import re
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from importlib.resources import files
 
+from google.protobuf.message import DecodeError, Message
 from nats.aio.client import Client
 
 from evaltrail.cli.operator.findings import REBUILD, Report, disputed, drop_schema
@@ -25,6 +27,9 @@ SQL = load_queries(__package__)
 # Nothing vacuums a temporary table, and truncating one is slow.
 _DEAD_ROWS_MAX = 2000
 _KEY_CHARACTERS_MAX = 200
+
+# A table, the entity that owns the rows, and whether they are altered and not missing.
+Place = tuple[str, str | None, bool]
 
 
 class Overtaken(Exception):
@@ -49,14 +54,17 @@ class TableCheck:
         # A table is a projection if some entity's rows are deleted from it before a rebuild.
         forgetting = " ".join([sql.SQL["forget_entity"], *(p.forget or "" for p in projections)])
         self._tables = sorted({"entities", *re.findall(r"DELETE FROM (\w+)", forgetting)})
-        self._keys: dict[str, list[str]] = {}
+        self._with_maps = {name: kind for p in projections for name, kind in p.with_maps.items()}
+        # By table, each column and whether it is part of a row's key.
+        self._columns: dict[str, dict[str, bool]] = {}
         self._position = 0
 
     async def take_snapshot(self) -> bool:
         """False if there are no tables to compare."""
         db, schema = self._db, self._schema
-        self._keys = {row[0]: row[1] for row in await db.fetch(SQL["list_tables"], schema)}
-        if not self._keys or not await self._is_of_this_release():
+        for table, column, is_key in await db.fetch(SQL["list_columns"], schema):
+            self._columns.setdefault(table, {})[column] = is_key
+        if not self._columns or not await self._is_of_this_release():
             return False
         # With this path, a replay cannot reach the real tables.
         await db.execute("SET search_path = pg_temp")
@@ -76,21 +84,31 @@ class TableCheck:
 
     async def _is_of_this_release(self) -> bool:
         needed = {*self._tables, "migrations", "follower"}
-        if "migrations" in self._keys:
+        if "migrations" in self._columns:
             applied = await self._db.fetch(f"SELECT name FROM {self._schema}.migrations")
             packages = ("evaltrail.core.store", f"evaltrail.{self._schema}")
             scripts = migration_scripts(p for p in packages if (files(p) / "migrations").is_dir())
             if {name for (name,) in applied} != scripts.keys():
                 self._report.unchecked = "another release made them; use its command, or upgrade"
                 return False
-        for table in sorted(needed - self._keys.keys()):
+        for table in sorted(needed - self._columns.keys()):
             name = f"{self._schema}.{table}"
             self._report.add(f"the table {name} is gone", drop_schema(self._schema), table=name)
-        return needed <= self._keys.keys()
+        return needed <= self._columns.keys()
+
+    def _messages_of(self, table: str) -> dict[str, type[Message]]:
+        kinds = {name: self._with_maps.get(f"{table}.{name}") for name in self._columns[table]}
+        return {name: kind for name, kind in kinds.items() if kind}
 
     def _digest_of(self, table: str) -> str:
-        key = f"concat_ws(' ', {', '.join(['NULL', *self._keys[table]])})"
-        return f"'{table}', left({key}, {_KEY_CHARACTERS_MAX}), sha256(textsend(whole::text))"
+        """What goes into `found_rows` for a row."""
+        columns, messages = self._columns[table], self._messages_of(table)
+        key = _listed(name for name, is_key in columns.items() if is_key) or "NULL"
+        rest = _listed(name for name in columns if name not in messages)
+        return (
+            f"'{table}', left(concat_ws(' ', {key}), {_KEY_CHARACTERS_MAX}),"
+            f" sha256(textsend(ROW({rest})::text)), ARRAY[{_listed(messages)}]::bytea[]"
+        )
 
     async def compare(
         self, nats: Client, log: LogCheck, advance: Callable[[int, int], None]
@@ -101,8 +119,12 @@ class TableCheck:
             problem = f"{name} ends at {log.head}, but the tables have it up to {self._position}"
             report.add(problem, disputed(schema), stream=name)
         await self._replay(nats, log, advance)
-        await self._db.execute("ANALYZE found_rows, expected_rows; SET enable_seqscan = on")
-        for table, entity, is_altered, count, key in await self._db.fetch(SQL["compare_rows"]):
+        counts, examples = Counter[Place](), dict[Place, str]()
+        async for place, key in self._differences():
+            counts[place] += 1
+            examples.setdefault(place, key)
+        for place, count in counts.items():
+            (table, entity, is_altered), key = place, examples[place]
             name = f"{schema}.{table}"
             rows = f"{counted(count, 'row')} ({'such as ' * (count > 1)}{key})"
             if entity:
@@ -111,6 +133,17 @@ class TableCheck:
             elif not log.damaged:  # Else they may well be those of a damaged entity.
                 remedy = f"{REBUILD} If they stay, they belong to no entity. {drop_schema(schema)}"
                 report.add(f"{name} has {rows} that the log does not give", remedy, table=name)
+
+    async def _differences(self) -> AsyncIterator[tuple[Place, str]]:
+        """With the key of each row that differs."""
+        db = self._db
+        await db.execute("ANALYZE found_rows, expected_rows; SET enable_seqscan = on")
+        async with db.transaction():
+            async for table, entity, is_altered, key in db.cursor(SQL["compare_digests"]):
+                yield (table, entity, is_altered), key
+            async for table, entity, key, expected, found in db.cursor(SQL["compare_messages"]):
+                if not all(map(_are_equal, self._messages_of(table).values(), expected, found)):
+                    yield (table, entity, True), key
 
     async def _replay(
         self, nats: Client, log: LogCheck, advance: Callable[[int, int], None]
@@ -146,7 +179,20 @@ class TableCheck:
 
 def _of_rows(table: str) -> str:
     # A command that records nothing leaves a row for its entity all the same.
-    return "AS whole" + " WHERE revision <> 0" * (table == "entities")
+    return "WHERE revision <> 0" if table == "entities" else ""
+
+
+def _listed(columns: Iterable[str]) -> str:
+    return ", ".join('"{}"'.format(name.replace('"', '""')) for name in columns)
+
+
+def _are_equal(kind: type[Message], one: bytes | None, other: bytes | None) -> bool:
+    try:
+        return one == other or (
+            one is not None and other is not None and kind.FromString(one) == kind.FromString(other)
+        )
+    except DecodeError:
+        return False
 
 
 def _count(status: str) -> int:

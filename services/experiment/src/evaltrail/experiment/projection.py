@@ -2,7 +2,7 @@
 
 from google.protobuf.message import Message
 
-from evaltrail.api.v1.experiment_pb2 import Outcome
+from evaltrail.api.v1.experiment_pb2 import Outcome, Row
 from evaltrail.core.rpc.declarations import spelled
 from evaltrail.core.store.projection import Change, Projection, counted
 from evaltrail.core.store.sql import Db
@@ -45,4 +45,10 @@ def describe(event: Message) -> str:
     return runs.describe(event)
 
 
-EXPERIMENT = Projection("experiment", apply, describe, SQL["forget_experiment"])
+EXPERIMENT = Projection(
+    "experiment",
+    apply,
+    describe,
+    SQL["forget_experiment"],
+    with_maps={"rows.notes": Row, "rows.review": events.Review},
+)

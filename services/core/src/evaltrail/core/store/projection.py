@@ -1,7 +1,7 @@
 """What a service provides for each kind of entity: events in, rows out."""
 
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from datetime import datetime
 
 from google.protobuf.message import Message
@@ -50,6 +50,9 @@ class Projection:
     describe: Callable[[Message], str]
     # The statement that deletes all rows of the entity $1. None if the kind has no tables.
     forget: str | None
+    # By "table.column", the messages that it serializes and that can hold a map. Equal ones differ
+    # in their bytes from one process to the next, so `verify` compares them parsed.
+    with_maps: Mapping[str, type[Message]] = field(default_factory=dict)
 
 
 def unknown_event(event: Message) -> Damaged:

@@ -3,6 +3,7 @@
 from google.protobuf.message import Message
 
 from evaltrail.api.v1.experiment_pb2 import SOURCE_API, SOURCE_RUN
+from evaltrail.api.v1.run_pb2 import Run
 from evaltrail.core.store.projection import Change, Projection, counted, unknown_event
 from evaltrail.core.store.sql import Db
 from evaltrail.core.times import moment_in
@@ -82,4 +83,6 @@ def describe(event: Message) -> str:
     raise unknown_event(event)
 
 
-CATALOG = Projection("experiments", apply, describe, SQL["forget_catalog"])
+CATALOG = Projection(
+    "experiments", apply, describe, SQL["forget_catalog"], with_maps={"runs.details": Run}
+)

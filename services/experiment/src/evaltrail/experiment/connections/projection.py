@@ -2,6 +2,7 @@
 
 from google.protobuf.message import Message
 
+from evaltrail.api.v1.connection_pb2 import Connection
 from evaltrail.core.store.projection import Change, Projection, unknown_event
 from evaltrail.core.store.sql import Db
 from evaltrail.events.v1 import experiment_pb2 as events
@@ -44,4 +45,10 @@ def describe(event: Message) -> str:
     raise unknown_event(event)
 
 
-CONNECTIONS = Projection(CONNECTION.kind, apply, describe, SQL["forget_connections"])
+CONNECTIONS = Projection(
+    CONNECTION.kind,
+    apply,
+    describe,
+    SQL["forget_connections"],
+    with_maps={"connections.settings": Connection},
+)
