@@ -10,6 +10,7 @@ from google.protobuf.timestamp_pb2 import Timestamp
 from evaltrail.core.errors import Invalid
 
 EXAMPLE_TIME = "2027-01-04T09:00:00Z"
+_UNIX_SECONDS_MAX = 1 << 37
 
 
 def parse_time(text: str) -> datetime | None:
@@ -30,6 +31,10 @@ def timestamp(time: datetime) -> Timestamp:
     return result
 
 
+def timestamp_if(time: datetime | None) -> Timestamp | None:
+    return timestamp(time) if time else None
+
+
 def moment(time: Timestamp) -> datetime:
     try:
         return time.ToDatetime(UTC)
@@ -43,3 +48,8 @@ def moment_in(message: Any, field: str) -> datetime | None:
 
 def spelled_time(time: datetime) -> str:
     return f"{time:%Y-%m-%dT%H:%M:%S}Z"
+
+
+def from_unix(seconds: float) -> datetime | None:
+    """For a row's `start` and `end`, which clients fill with anything."""
+    return datetime.fromtimestamp(seconds, UTC) if 0 < seconds < _UNIX_SECONDS_MAX else None

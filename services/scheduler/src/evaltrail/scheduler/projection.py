@@ -1,24 +1,17 @@
 """A schedule's events in, rows of `schedules` and `firings` out."""
 
-from datetime import datetime
-from typing import Any
-
 from google.protobuf.message import Message
 
 from evaltrail.api.v1 import scheduler_pb2 as api
 from evaltrail.core.rpc.declarations import spelled
 from evaltrail.core.store.projection import Change, Projection, counted, unknown_event
 from evaltrail.core.store.sql import Db
-from evaltrail.core.times import moment
+from evaltrail.core.times import moment, moment_in
 from evaltrail.events.v1 import scheduler_pb2 as events
 from evaltrail.scheduler.sql import SQL
 from evaltrail.scheduler.timing import MISSED_TIMES_MAX
 
 _ENDED = "its dataset was deleted"
-
-
-def _time(message: Any, field: str) -> datetime | None:
-    return moment(getattr(message, field)) if message.HasField(field) else None
 
 
 async def apply(db: Db, change: Change) -> None:
@@ -27,11 +20,11 @@ async def apply(db: Db, change: Change) -> None:
 
     def settings(state: events.ScheduleState) -> tuple[object, ...]:
         baseline = state.baseline_experiment_id or None
-        return state.name, _time(state, "next_run_at"), baseline, change.details
+        return state.name, moment_in(state, "next_run_at"), baseline, change.details
 
     def missed(event: events.ScheduleFired | events.TimesMissed) -> tuple[object, ...]:
         times = list(map(moment, event.missed.times))
-        return event.number, _time(event, "next_run_at"), event.missed.count, times
+        return event.number, moment_in(event, "next_run_at"), event.missed.count, times
 
     match event := change.event:
         case events.ScheduleCreated(state=state):
@@ -48,7 +41,11 @@ async def apply(db: Db, change: Change) -> None:
             await run("end_schedule", _ENDED)
         case events.ScheduleFired():
             await run(
-                "add_firing", *missed(event), _time(event, "due_at"), change.time, change.details
+                "add_firing",
+                *missed(event),
+                moment_in(event, "due_at"),
+                change.time,
+                change.details,
             )
         case events.TimesMissed():
             await run("add_missed_times", *missed(event), MISSED_TIMES_MAX)
@@ -67,12 +64,12 @@ async def apply(db: Db, change: Change) -> None:
                 api.TROUBLE_REGRESSED in troubles,
             )
         case events.AlertAttempted(number=number):
-            await run("note_alert", number, _time(event, "retry_at"), 1, None)
+            await run("note_alert", number, moment_in(event, "retry_at"), 1, None)
         case events.AlertDelivered(number=number):
             await run("note_alert", number, None, 0, None)
         case events.AlertFailed(number=number):
             error = api.Alert.FromString(change.details).error
-            await run("note_alert", number, _time(event, "retry_at"), 0, error)
+            await run("note_alert", number, moment_in(event, "retry_at"), 0, error)
         case _:
             raise unknown_event(event)
 

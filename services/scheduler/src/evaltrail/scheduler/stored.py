@@ -1,13 +1,11 @@
 """Schedules and firings as they are stored, and the way to change one."""
 
 from collections.abc import Awaitable, Callable
-from datetime import datetime
 from typing import NamedTuple
 
 from asyncpg import Record
 from google.protobuf.empty_pb2 import Empty
 from google.protobuf.message import Message
-from google.protobuf.timestamp_pb2 import Timestamp
 
 from evaltrail.api.v1 import scheduler_pb2 as api
 from evaltrail.api.v1.common_pb2 import Actor
@@ -17,15 +15,11 @@ from evaltrail.core.rpc.calls import Call
 from evaltrail.core.store.commands import Turn, entry
 from evaltrail.core.store.sql import Db
 from evaltrail.core.store.store import Store
-from evaltrail.core.times import timestamp
+from evaltrail.core.times import timestamp, timestamp_if
 from evaltrail.events.v1 import scheduler_pb2 as events
 from evaltrail.events.v1.envelope_pb2 import Target
 from evaltrail.scheduler.projection import SCHEDULE
 from evaltrail.scheduler.sql import SQL
-
-
-def _time(time: datetime | None) -> Timestamp | None:
-    return timestamp(time) if time else None
 
 
 def details_of(row: Record) -> events.ScheduleDetails:
@@ -41,8 +35,8 @@ def schedule_of(row: Record) -> api.Schedule:
         enabled=row["next_run_at"] is not None,
         has_webhook=bool(details.sealed_webhook),
         baseline_experiment_id=row["baseline_experiment_id"],
-        next_run_at=_time(row["next_run_at"]),
-        last_run_at=_time(row["last_run_at"]),
+        next_run_at=timestamp_if(row["next_run_at"]),
+        last_run_at=timestamp_if(row["last_run_at"]),
         last_run_id=row["last_run_id"],
         last_error=row["last_error"],
         troubles=row["troubles"],
@@ -55,12 +49,12 @@ def schedule_of(row: Record) -> api.Schedule:
 def firing_of(row: Record) -> api.Firing:
     firing = api.Firing(
         number=row["number"],
-        due_at=_time(row["due_at"]),
+        due_at=timestamp_if(row["due_at"]),
         fired_at=timestamp(row["fired_at"]),
         missed_count=row["missed_count"],
         missed_times=map(timestamp, row["missed_times"]),
         run_id=row["run_id"],
-        ended_at=_time(row["ended_at"]),
+        ended_at=timestamp_if(row["ended_at"]),
     )
     conclusion = events.Conclusion.FromString(row["conclusion"])
     firing.MergeFrom(conclusion.firing)

@@ -7,8 +7,7 @@ from evaltrail.api.v1.experiment_pb2 import SOURCE_RUN, FoundRow
 from evaltrail.core import jsontext
 from evaltrail.core.failures import has_failed
 from evaltrail.core.ids import derived_trace, trace_id_of
-
-_SECONDS_MAX = 1 << 37
+from evaltrail.core.times import from_unix, timestamp_if
 
 
 def trace_id_for(found: FoundRow) -> str:
@@ -19,10 +18,7 @@ def _own_span(found: FoundRow) -> api.Span:
     row, metrics = found.row, found.row.metrics
 
     def time(name: str, otherwise: Timestamp) -> Timestamp:
-        if not 0 < metrics.get(name, 0) < _SECONDS_MAX:
-            return otherwise
-        seconds, microseconds = divmod(round(metrics[name] * 1e6), 10**6)
-        return Timestamp(seconds=seconds, nanos=microseconds * 1000)
+        return timestamp_if(from_unix(metrics.get(name, 0))) or otherwise
 
     def tokens(name: str) -> int | None:
         return int(metrics[name]) if 0 <= metrics.get(name, -1) < 1e12 else None

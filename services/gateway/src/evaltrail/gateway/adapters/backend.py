@@ -21,6 +21,7 @@ from evaltrail.api.v1.prompt_pb2_grpc import PromptServiceStub
 from evaltrail.api.v1.trace_pb2_grpc import TraceServiceStub
 from evaltrail.core import jsontext
 from evaltrail.core.errors import Invalid, NotFound
+from evaltrail.core.paging import PAGE_SIZE_MAX
 from evaltrail.core.rpc import asking
 from evaltrail.core.rpc.calls import Call, api_key_in
 from evaltrail.core.rpc.keyring import Keyring
@@ -74,6 +75,17 @@ class Backend:
         idempotency_key: str = "",
     ) -> asking.Response:
         return await asking.ask(self.call, method, request, idempotency_key)
+
+    async def every(self, method: Any, query: Any, plural: str) -> AsyncIterator[Any]:
+        """What all the pages of a list hold."""
+        query.limit = PAGE_SIZE_MAX
+        while True:
+            page = await self(method, query)
+            for each in getattr(page, plural):
+                yield each
+            if not page.next_cursor:
+                return
+            query.cursor = page.next_cursor
 
     async def body(self, shape: type[T]) -> T:
         return await read_as(self.request, shape)

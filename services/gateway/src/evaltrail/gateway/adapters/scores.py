@@ -13,7 +13,6 @@ from evaltrail.api.v1 import experiment_pb2 as experiments
 from evaltrail.api.v1 import trace_pb2 as traces
 from evaltrail.api.v1.experiment_pb2 import Row
 from evaltrail.api.v1.trace_pb2 import TraceScore
-from evaltrail.core.paging import PAGE_SIZE_MAX
 from evaltrail.gateway.adapters.backend import Backend, write_all
 
 
@@ -45,13 +44,8 @@ async def write_scores(
 
 async def all_scores(backend: Backend, query: traces.ListTraceScoresRequest) -> list[TraceScore]:
     """Without the comments."""
-    query.limit, found = PAGE_SIZE_MAX, list[TraceScore]()
-    while True:
-        page = await backend(backend.to.traces.ListTraceScores, query)
-        found += (score for score in page.scores if score.name)
-        if not page.next_cursor:
-            return found
-        query.cursor = page.next_cursor
+    found = backend.every(backend.to.traces.ListTraceScores, query, "scores")
+    return [score async for score in found if score.name]
 
 
 def _as_update(row: Row, scores: Sequence[TraceScore]) -> Row:

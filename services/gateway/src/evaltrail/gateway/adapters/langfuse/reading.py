@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Any
 
 from evaltrail.api.v1 import experiment_pb2 as api
@@ -10,8 +10,7 @@ from evaltrail.api.v1.trace_pb2 import GetTraceRequest, ListTraceScoresRequest, 
 from evaltrail.core import jsontext
 from evaltrail.core.errors import Invalid, NotFound
 from evaltrail.core.failures import has_failed
-from evaltrail.core.paging import PAGE_SIZE_MAX
-from evaltrail.core.times import moment, parse_time
+from evaltrail.core.times import from_unix, moment, parse_time
 from evaltrail.gateway.adapters.backend import Backend, raw
 from evaltrail.gateway.adapters.langfuse.paging import cursor_page, limit_of, numbered_page
 from evaltrail.gateway.adapters.langfuse.scores import as_version_2, as_version_3, has_value
@@ -43,11 +42,9 @@ async def _experiments(
     backend: Backend, id_: str = "", name: str = "", dataset_id: str = ""
 ) -> list[api.Experiment]:
     is_ours = id_.startswith("exp_")
-    query = api.ListExperimentsRequest(
-        external_id="" if is_ours else id_, dataset_id=dataset_id, limit=PAGE_SIZE_MAX
-    )
-    found = (await backend(backend.to.experiments.ListExperiments, query)).experiments
-    return [each for each in found if id_ in ("", _id(each)) and name in ("", _name(each))]
+    query = api.ListExperimentsRequest(external_id="" if is_ours else id_, dataset_id=dataset_id)
+    found = backend.every(backend.to.experiments.ListExperiments, query, "experiments")
+    return [each async for each in found if id_ in ("", _id(each)) and name in ("", _name(each))]
 
 
 def _in_period(backend: Backend, time: datetime) -> bool:
@@ -85,12 +82,7 @@ async def list_experiments(backend: Backend) -> Any:
 
 
 def _time(row: api.Row, name: str, experiment: api.Experiment) -> datetime:
-    seconds = row.metrics.get(name, 0)
-    return (
-        datetime.fromtimestamp(seconds, UTC)
-        if 0 < seconds < 1 << 37
-        else moment(experiment.created_at)
-    )
+    return from_unix(row.metrics.get(name, 0)) or moment(experiment.created_at)
 
 
 async def _scores_by_trace(
@@ -165,25 +157,20 @@ async def get_run(backend: Backend, name: str, run: str) -> Any:
     found = await _experiments(backend, name=run, dataset_id=(await backend.dataset_named(name)).id)
     if not (run and found):
         raise NotFound.of("run", run)
-    experiment, links = found[0], list[dict[str, Any]]()
-    query = api.ListRowsRequest(experiment_id=experiment.id, limit=PAGE_SIZE_MAX)
-    while True:
-        page = await backend(backend.to.experiments.ListRows, query)
-        links += (
-            {
-                "id": row.id,
-                "datasetRunId": _id(experiment),
-                "datasetRunName": run,
-                "datasetItemId": row.dataset_item_id,
-                "traceId": row.trace_id,
-                "observationId": row.span_id or None,
-                **dict.fromkeys(("createdAt", "updatedAt"), _time(row, "start", experiment)),
-            }
-            for row in page.rows
-        )
-        if not page.next_cursor:
-            return {**_run(experiment, name), "datasetRunItems": links}
-        query.cursor = page.next_cursor
+    experiment, query = found[0], api.ListRowsRequest(experiment_id=found[0].id)
+    links = [
+        {
+            "id": row.id,
+            "datasetRunId": _id(experiment),
+            "datasetRunName": run,
+            "datasetItemId": row.dataset_item_id,
+            "traceId": row.trace_id,
+            "observationId": row.span_id or None,
+            **dict.fromkeys(("createdAt", "updatedAt"), _time(row, "start", experiment)),
+        }
+        async for row in backend.every(backend.to.experiments.ListRows, query, "rows")
+    ]
+    return {**_run(experiment, name), "datasetRunItems": links}
 
 
 def _observation(span: Span, trace_id: str, environment: str) -> dict[str, Any]:
