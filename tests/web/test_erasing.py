@@ -1,7 +1,7 @@
 from playwright.sync_api import expect
 
 from tests.support import numbered_items
-from tests.web.support import fill, press
+from tests.web.support import fill, press, rows_of
 
 
 def test_an_admin_erases_a_row_and_an_item_and_sets_a_retention(page, api, stack):
@@ -24,3 +24,14 @@ def test_an_admin_erases_a_row_and_an_item_and_sets_a_retention(page, api, stack
     fill(page.get_by_role("dialog"), **{"Days to keep experiments": "90"})
     press(page, "Save")
     expect(page.get_by_role("cell", name="90 days")).to_be_visible()
+
+
+def test_what_is_deleted_is_listed_and_brought_back(page, api):
+    dataset = api.dataset(numbered_items(1), name="golden")
+    for path in (f"datasets/{dataset}", f"experiments/{api.experiment(name='old')}"):
+        api.http.delete(path)
+    api.post(f"experiments/{api.experiment(name='gone')}:erase")
+    page.goto("/settings/deleted")
+    expect(rows_of(page, "Deleted").locator("td:first-child")).to_have_text(["golden", "old"])
+    press(page, "Bring back")
+    expect(rows_of(page, "Items")).to_have_count(1)

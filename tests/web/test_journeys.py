@@ -175,6 +175,40 @@ def test_a_schedule_is_previewed_saved_fired_and_switched_off(sign_in, api, mode
     assert (saved["enabled"], len(model.requests)) == (False, 3)
 
 
+def test_changing_a_schedules_model_keeps_the_rest_of_its_run(page, api, model, judge):
+    run = api.run_request(
+        api.dataset([{**item, "tags": ["a, b"]} for item in numbered_items(3)]),
+        model,
+        name="nightly",
+        datasetVersion="1",
+        parameters={"seed": 9007199254740993},
+        prompt={"messages": [{"role": "user", "content": "Say {{input}}"}]},
+        evaluators=[{"type": "exact_match", "ignoreCase": True}, api.judge(judge)],
+        evaluatorIds=[api.post("evaluators", type="contains")["id"]],
+        tag=["a, b"],
+        sample={"size": 2, "seed": 7},
+        repetitions=2,
+    )
+    before = api.post("schedules", run=run, every={"days": 1})
+    page.goto(f"/schedules/{before['id']}")
+    press(page, "Change what it runs")
+    page.get_by_role("textbox", name="Model").fill("newer")
+    press(page, "Save")
+    shows(page, "on newer")
+    assert api.get(f"schedules/{before['id']}")["run"] == {**before["run"], "model": "newer"}
+
+
+def test_a_dataset_is_made_from_a_file_and_named_after_it(page, api):
+    press(page, "From a file")
+    file = {"name": "tickets.csv", "mimeType": "text/csv", "buffer": b"input\nhello\n"}
+    page.get_by_label("Drop a file").set_input_files(file)
+    expect(rows_of(page, "Preview")).to_have_count(1)
+    assert api.get("datasets")["datasets"] == []
+    page.get_by_role("button", name="Import").click()
+    expect(rows_of(page, "Items")).to_contain_text("hello")
+    assert [each["name"] for each in api.get("datasets")["datasets"]] == ["tickets"]
+
+
 def test_a_span_and_ticked_traces_become_items(page, api):
     dataset, root = api.dataset(), exchange("question", "answer")
     send(api, root, span({"input.value": "inner"}, root, name="lookup"))

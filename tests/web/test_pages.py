@@ -45,7 +45,7 @@ def paths(api, model, judge):
         f"/compare?id={base}&id={run}",
         f"/traces/{root['traceId']}?span={child['spanId']}",
         f"/schedules/{schedule['id']}",
-        *(f"/settings/{tab}" for tab in ("connections", "prompts", "evaluators")),
+        *(f"/settings/{tab}" for tab in ("connections", "prompts", "evaluators", "deleted")),
     ], [
         *(f"/datasets/{dataset}/{form}" for form in ("add", "import", "run", "schedule")),
         *("/settings/keys", "/settings/projects"),

@@ -2,8 +2,9 @@
 
 import click
 
-from evaltrail.cli.commands.options import Failure, client_command, yes_option
-from evaltrail.cli.output import confirm_erasure, print_result
+from evaltrail.cli.commands.options import Failure, client_command, limit_option, yes_option
+from evaltrail.cli.commands.shelves import Columns, print_columns
+from evaltrail.cli.output import confirm_erasure, print_page, print_result, short_time
 from evaltrail.sdk.client import AsyncClient, Kind
 from evaltrail.sdk.transport import path_of
 from evaltrail.sdk.wording import counted
@@ -17,6 +18,19 @@ def add_deleting(group: click.Group, kind: Kind) -> None:
         id_ = await client.id_of(kind, name)
         deleted = await client.rest.request("DELETE", f"{kind}s/{id_}")
         print_result(deleted, as_json, f"Deleted. To undo it: evaltrail {kind} undelete {id_}")
+
+    @group.command(help=f"List the deleted {kind}s that can be brought back.")
+    @limit_option
+    @client_command
+    async def deleted(client: AsyncClient, limit: int, as_json: bool) -> None:
+        plural, project_id = f"{kind}s", await client.project_id()
+        page = await client.rest.get(plural, deleted=True, limit=limit, projectId=project_id)
+        columns: Columns = {
+            kind.capitalize(): "name",
+            "Erased (UTC)": lambda each: short_time(each.get("eraseAt")) or "on request",
+            "Id": "id",
+        }
+        print_page(page, as_json, lambda: print_columns(page[plural], columns))
 
     @group.command(help=f"Bring a deleted {kind} back.")
     @click.argument("id_", metavar="ID")

@@ -112,6 +112,18 @@ async def change(client: AsyncClient, route: str, **given: Any) -> None:
     await _save(client, "PATCH", route, given, enabled=given["enabled"], webhookUrl=removal)
 
 
+@schedule.command("set-run")
+@click.argument("schedule")
+@run_options
+@command_on("schedule")
+async def set_run(client: AsyncClient, route: str, as_json: bool, **given: Any) -> None:
+    """Replace what it runs, whole. It takes the options of `evaltrail run`."""
+    saved = await client.rest.request(
+        "PATCH", route, body={"run": await run_request(client, given)}
+    )
+    print_result(saved, as_json, f'"{saved["name"]}" has its new run from its next firing on')
+
+
 @schedule.command()
 @_times
 @click.option("--count", default=5, show_default=True)

@@ -113,6 +113,7 @@ class Dataset(_message.Message):
     EXPECTED_OUTPUT_SCHEMA_FIELD_NUMBER: _builtins.int
     EXPERIMENT_COUNT_FIELD_NUMBER: _builtins.int
     LAST_RUN_AT_FIELD_NUMBER: _builtins.int
+    ERASE_AT_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     project_id: _builtins.str
     name: _builtins.str
@@ -134,6 +135,10 @@ class Dataset(_message.Message):
     def last_run_at(self) -> _timestamp_pb2.Timestamp:
         """When its newest experiment was made."""
 
+    @_builtins.property
+    def erase_at(self) -> _timestamp_pb2.Timestamp:
+        """Set while it is deleted: when it will be erased."""
+
     def __init__(
         self,
         *,
@@ -149,10 +154,11 @@ class Dataset(_message.Message):
         expected_output_schema: _builtins.str = ...,
         experiment_count: _builtins.int | None = ...,
         last_run_at: _timestamp_pb2.Timestamp | None = ...,
+        erase_at: _timestamp_pb2.Timestamp | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_experiment_count", b"_experiment_count", "created_at", b"created_at", "experiment_count", b"experiment_count", "last_run_at", b"last_run_at"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_experiment_count", b"_experiment_count", "created_at", b"created_at", "erase_at", b"erase_at", "experiment_count", b"experiment_count", "last_run_at", b"last_run_at"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_experiment_count", b"_experiment_count", "created_at", b"created_at", "description", b"description", "expected_output_schema", b"expected_output_schema", "experiment_count", b"experiment_count", "id", b"id", "input_schema", b"input_schema", "item_count", b"item_count", "last_run_at", b"last_run_at", "metadata", b"metadata", "name", b"name", "project_id", b"project_id", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_experiment_count", b"_experiment_count", "created_at", b"created_at", "description", b"description", "erase_at", b"erase_at", "expected_output_schema", b"expected_output_schema", "experiment_count", b"experiment_count", "id", b"id", "input_schema", b"input_schema", "item_count", b"item_count", "last_run_at", b"last_run_at", "metadata", b"metadata", "name", b"name", "project_id", b"project_id", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__experiment_count: _TypeAlias = _typing.Literal["experiment_count"]  # noqa: Y015
     _WhichOneofArgType__experiment_count: _TypeAlias = _typing.Literal["_experiment_count", b"_experiment_count"]  # noqa: Y015
@@ -335,12 +341,15 @@ class ListDatasetsRequest(_message.Message):
     NAME_FIELD_NUMBER: _builtins.int
     LIMIT_FIELD_NUMBER: _builtins.int
     CURSOR_FIELD_NUMBER: _builtins.int
+    DELETED_FIELD_NUMBER: _builtins.int
     project_id: _builtins.str
     """Default: the key's project, else the default one. "*" lists all that the key may see."""
     name: _builtins.str
     """Only datasets with exactly this name."""
     limit: _builtins.int
     cursor: _builtins.str
+    deleted: _builtins.bool
+    """In place of the others, those that are deleted and can be brought back."""
     def __init__(
         self,
         *,
@@ -348,10 +357,11 @@ class ListDatasetsRequest(_message.Message):
         name: _builtins.str = ...,
         limit: _builtins.int = ...,
         cursor: _builtins.str = ...,
+        deleted: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["cursor", b"cursor", "limit", b"limit", "name", b"name", "project_id", b"project_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cursor", b"cursor", "deleted", b"deleted", "limit", b"limit", "name", b"name", "project_id", b"project_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

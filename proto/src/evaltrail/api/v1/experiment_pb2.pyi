@@ -133,6 +133,7 @@ class Experiment(_message.Message):
     PLANNED_ROW_COUNT_FIELD_NUMBER: _builtins.int
     EXTERNAL_ID_FIELD_NUMBER: _builtins.int
     ERASED_ROW_COUNT_FIELD_NUMBER: _builtins.int
+    ERASE_AT_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     project_id: _builtins.str
     name: _builtins.str
@@ -156,6 +157,10 @@ class Experiment(_message.Message):
     def lower_is_better(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     @_builtins.property
     def created_at(self) -> _timestamp_pb2.Timestamp: ...
+    @_builtins.property
+    def erase_at(self) -> _timestamp_pb2.Timestamp:
+        """Set while it is deleted: when it will be erased."""
+
     def __init__(
         self,
         *,
@@ -178,10 +183,11 @@ class Experiment(_message.Message):
         planned_row_count: _builtins.int | None = ...,
         external_id: _builtins.str | None = ...,
         erased_row_count: _builtins.int | None = ...,
+        erase_at: _timestamp_pb2.Timestamp | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_base_experiment_id", b"_base_experiment_id", "_dataset_id", b"_dataset_id", "_dataset_version", b"_dataset_version", "_erased_row_count", b"_erased_row_count", "_external_id", b"_external_id", "_planned_row_count", b"_planned_row_count", "base_experiment_id", b"base_experiment_id", "created_at", b"created_at", "dataset_id", b"dataset_id", "dataset_version", b"dataset_version", "erased_row_count", b"erased_row_count", "external_id", b"external_id", "planned_row_count", b"planned_row_count"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_base_experiment_id", b"_base_experiment_id", "_dataset_id", b"_dataset_id", "_dataset_version", b"_dataset_version", "_erased_row_count", b"_erased_row_count", "_external_id", b"_external_id", "_planned_row_count", b"_planned_row_count", "base_experiment_id", b"base_experiment_id", "created_at", b"created_at", "dataset_id", b"dataset_id", "dataset_version", b"dataset_version", "erase_at", b"erase_at", "erased_row_count", b"erased_row_count", "external_id", b"external_id", "planned_row_count", b"planned_row_count"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_base_experiment_id", b"_base_experiment_id", "_dataset_id", b"_dataset_id", "_dataset_version", b"_dataset_version", "_erased_row_count", b"_erased_row_count", "_external_id", b"_external_id", "_planned_row_count", b"_planned_row_count", "base_experiment_id", b"base_experiment_id", "created_at", b"created_at", "dataset_id", b"dataset_id", "dataset_version", b"dataset_version", "description", b"description", "erased_row_count", b"erased_row_count", "error_count", b"error_count", "external_id", b"external_id", "id", b"id", "lower_is_better", b"lower_is_better", "metadata", b"metadata", "name", b"name", "parameters", b"parameters", "planned_row_count", b"planned_row_count", "project_id", b"project_id", "repo_info", b"repo_info", "row_count", b"row_count", "source", b"source", "tags", b"tags"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_base_experiment_id", b"_base_experiment_id", "_dataset_id", b"_dataset_id", "_dataset_version", b"_dataset_version", "_erased_row_count", b"_erased_row_count", "_external_id", b"_external_id", "_planned_row_count", b"_planned_row_count", "base_experiment_id", b"base_experiment_id", "created_at", b"created_at", "dataset_id", b"dataset_id", "dataset_version", b"dataset_version", "description", b"description", "erase_at", b"erase_at", "erased_row_count", b"erased_row_count", "error_count", b"error_count", "external_id", b"external_id", "id", b"id", "lower_is_better", b"lower_is_better", "metadata", b"metadata", "name", b"name", "parameters", b"parameters", "planned_row_count", b"planned_row_count", "project_id", b"project_id", "repo_info", b"repo_info", "row_count", b"row_count", "source", b"source", "tags", b"tags"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__base_experiment_id: _TypeAlias = _typing.Literal["base_experiment_id"]  # noqa: Y015
     _WhichOneofArgType__base_experiment_id: _TypeAlias = _typing.Literal["_base_experiment_id", b"_base_experiment_id"]  # noqa: Y015
@@ -901,6 +907,7 @@ class ListExperimentsRequest(_message.Message):
     PAGE_FIELD_NUMBER: _builtins.int
     DATASET_VERSION_FIELD_NUMBER: _builtins.int
     EXTERNAL_ID_FIELD_NUMBER: _builtins.int
+    DELETED_FIELD_NUMBER: _builtins.int
     project_id: _builtins.str
     """Default: the key's project, else the default one. "*" lists all that the key may see."""
     dataset_id: _builtins.str
@@ -914,6 +921,8 @@ class ListExperimentsRequest(_message.Message):
     dataset_version: _builtins.str
     """Only experiments on this version of the dataset: a number, a label or an RFC 3339 time."""
     external_id: _builtins.str
+    deleted: _builtins.bool
+    """In place of the others, those that are deleted and can be brought back."""
     def __init__(
         self,
         *,
@@ -926,10 +935,11 @@ class ListExperimentsRequest(_message.Message):
         page: _builtins.int = ...,
         dataset_version: _builtins.str = ...,
         external_id: _builtins.str = ...,
+        deleted: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["cursor", b"cursor", "dataset_id", b"dataset_id", "dataset_version", b"dataset_version", "external_id", b"external_id", "limit", b"limit", "name", b"name", "page", b"page", "project_id", b"project_id", "source", b"source"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cursor", b"cursor", "dataset_id", b"dataset_id", "dataset_version", b"dataset_version", "deleted", b"deleted", "external_id", b"external_id", "limit", b"limit", "name", b"name", "page", b"page", "project_id", b"project_id", "source", b"source"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -987,18 +997,24 @@ class GetExperimentResponse(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     EXPERIMENT_FIELD_NUMBER: _builtins.int
+    UNFINISHED_FIELD_NUMBER: _builtins.int
+    unfinished: _builtins.str
+    """Why it cannot be judged or be a baseline yet, such as "is running"."""
     @_builtins.property
     def experiment(self) -> Global___Experiment: ...
     def __init__(
         self,
         *,
         experiment: Global___Experiment | None = ...,
+        unfinished: _builtins.str | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["experiment", b"experiment"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_unfinished", b"_unfinished", "experiment", b"experiment", "unfinished", b"unfinished"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["experiment", b"experiment"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_unfinished", b"_unfinished", "experiment", b"experiment", "unfinished", b"unfinished"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__unfinished: _TypeAlias = _typing.Literal["unfinished"]  # noqa: Y015
+    _WhichOneofArgType__unfinished: _TypeAlias = _typing.Literal["_unfinished", b"_unfinished"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__unfinished) -> _WhichOneofReturnType__unfinished | None: ...
 
 Global___GetExperimentResponse: _TypeAlias = GetExperimentResponse  # noqa: Y015
 

@@ -4,6 +4,7 @@ from evaltrail.api.v1 import dataset_pb2, erasure_pb2
 from evaltrail.core.exports.recording import EXPORTS
 from evaltrail.core.process import Process
 from evaltrail.core.store.disposal import Disposal
+from evaltrail.dataset.catalog.deleting import Deleting
 from evaltrail.dataset.catalog.projection import CATALOG
 from evaltrail.dataset.catalog.service import CatalogService
 from evaltrail.dataset.catalog.uses import Uses
@@ -27,13 +28,15 @@ async def assemble(process: Process) -> None:
     disposal = Disposal(
         process, store, eraser, catalog=CATALOG.kind, kind=DATASET.kind, erased=DatasetErased
     )
-    catalog = CatalogService(store, checker, Uses(process.peers, process.own_call), disposal)
+    uses = Uses(process.peers, process.own_call)
+    catalog = CatalogService(store, checker, uses)
     erasure = ItemErasure(store, eraser, process.peers)
     process.server.add(erasure_pb2, "FinderService", erasure)
     process.server.add(
         dataset_pb2,
         "DatasetService",
         catalog,
+        Deleting(store, uses, disposal),
         erasure,
         ItemService(store, checker),
         HistoryService(store, checker),

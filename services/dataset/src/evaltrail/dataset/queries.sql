@@ -28,7 +28,7 @@ SELECT id, project_id, name, created_at, deleted_at FROM datasets WHERE id = $1 
 SELECT id FROM datasets WHERE name = $2 AND project_id = $1 AND deleted_at IS NULL;
 
 -- name: list_datasets
-SELECT id, project_id, name, description, metadata, created_at, newest.version, newest.item_count,
+SELECT id, project_id, name, description, metadata, created_at, erase_at, newest.version, newest.item_count,
        coalesce(schemas.input_schema, datasets.input_schema) AS input_schema,
        coalesce(schemas.expected_output_schema, datasets.expected_output_schema)
            AS expected_output_schema
@@ -38,7 +38,7 @@ SELECT id, project_id, name, description, metadata, created_at, newest.version, 
        SELECT version, item_count FROM versions
         WHERE dataset_id = datasets.id ORDER BY version DESC LIMIT 1
        ) AS newest ON true
- WHERE ($1::text IS NULL AND deleted_at IS NULL OR id = $1)
+ WHERE ($1::text IS NULL AND (deleted_at IS NOT NULL) = $7 AND erased_at IS NULL OR id = $1)
    AND ($2::text IS NULL OR project_id = $2)
    AND ($3::text = '' OR name = $3)
    AND ($4::timestamptz IS NULL OR (created_at, id) < ($4, $5))

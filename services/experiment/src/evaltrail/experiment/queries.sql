@@ -34,9 +34,9 @@ SELECT name FROM experiments
 
 -- name: list_experiments
 SELECT id, project_id, name, source, dataset_id, dataset_version, base_experiment_id, details,
-       created_at, row_count, error_count, erased_count
+       created_at, row_count, error_count, erased_count, erase_at
   FROM experiments LEFT JOIN tallies ON experiment_id = id
- WHERE ($1::text IS NULL AND deleted_at IS NULL OR id = $1)
+ WHERE ($1::text IS NULL AND (deleted_at IS NOT NULL) = $12 AND erased_at IS NULL OR id = $1)
    AND ($2::text IS NULL OR project_id = $2)
    AND ($3::text = '' OR dataset_id = $3)
    AND ($4::text = '' OR name = $4)
@@ -49,7 +49,7 @@ OFFSET $10 LIMIT $11;
 
 -- name: count_experiments
 SELECT count(*) FROM experiments
- WHERE ($1::text IS NULL OR project_id = $1) AND deleted_at IS NULL
+ WHERE ($1::text IS NULL OR project_id = $1) AND (deleted_at IS NOT NULL) = $7 AND erased_at IS NULL
    AND ($2::text = '' OR dataset_id = $2)
    AND ($3::text = '' OR name = $3)
    AND ($4::smallint = 0 OR source = $4)

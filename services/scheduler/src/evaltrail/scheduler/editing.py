@@ -5,12 +5,10 @@ from datetime import datetime
 from evaltrail.api.v1 import scheduler_pb2 as api
 from evaltrail.api.v1.dataset_pb2 import GetVersionRequest
 from evaltrail.api.v1.dataset_pb2_grpc import DatasetServiceStub
-from evaltrail.api.v1.experiment_pb2 import SOURCE_RUN, GetExperimentRequest, GetSummaryRequest
+from evaltrail.api.v1.experiment_pb2 import GetExperimentRequest, GetSummaryRequest
 from evaltrail.api.v1.experiment_pb2_grpc import ExperimentServiceStub
 from evaltrail.api.v1.options_pb2 import ROLE_ADMIN
 from evaltrail.api.v1.run_pb2 import (
-    RUN_STATUS_COMPLETED,
-    GetRunRequest,
     PreflightRunRequest,
     StartRunRequest,
 )
@@ -105,24 +103,16 @@ class Editing:
     async def _check_baseline(self, call: Call, id_: str, project_id: str) -> None:
         if not id_:
             return
-        found = (
-            await ask(
-                call, self._experiments.GetExperiment, GetExperimentRequest(experiment_id=id_)
-            )
-        ).experiment
-        if found.project_id != project_id:
+        wanted = GetExperimentRequest(experiment_id=id_)
+        found = await ask(call, self._experiments.GetExperiment, wanted)
+        if found.experiment.project_id != project_id:
             raise Invalid("the baseline belongs to another project")
-        is_finished = found.row_count >= found.planned_row_count
-        if found.source == SOURCE_RUN:
-            run = (await ask(call, self._runs.GetRun, GetRunRequest(run_id=id_))).run
-            is_finished = run.status == RUN_STATUS_COMPLETED
         query = GetSummaryRequest(experiment_id=id_, no_base=True)
-        if not (
-            is_finished and is_sound((await ask(call, self._experiments.GetSummary, query)).summary)
+        if found.unfinished or not is_sound(
+            (await ask(call, self._experiments.GetSummary, query)).summary
         ):
-            raise Invalid(
-                f'"{found.name}" cannot be a baseline: it is unfinished, or mostly errors'
-            )
+            why = found.unfinished or "is mostly errors"
+            raise Invalid(f'"{found.experiment.name}" cannot be a baseline: it {why}')
 
     def _webhook(
         self, call: Call, request: Edit, id_: str, sealed: bytes

@@ -1,4 +1,4 @@
-"""The RPCs on whole datasets."""
+"""The RPCs that create, list and change whole datasets."""
 
 from datetime import datetime
 
@@ -13,7 +13,6 @@ from evaltrail.core.log.streams import Entity
 from evaltrail.core.paging import page, page_size, read_cursor
 from evaltrail.core.rpc.calls import Call
 from evaltrail.core.store.commands import Turn, entry
-from evaltrail.core.store.disposal import Disposal
 from evaltrail.core.store.sql import Db
 from evaltrail.core.store.store import Store
 from evaltrail.dataset.catalog.lookup import Listed, find_dataset, target_of
@@ -26,22 +25,19 @@ from evaltrail.dataset.sql import SQL
 from evaltrail.events.v1 import dataset_pb2 as events
 
 
-async def _require_free(db: Db, project_id: str, name: str, own_id: str | None = None) -> None:
+async def require_free(db: Db, project_id: str, name: str, own_id: str | None = None) -> None:
     if await db.fetchval(SQL["find_named_dataset"], project_id, name) not in (None, own_id):
         raise NameTaken.of("dataset", name)
 
 
-async def _is_deleted(db: Db, dataset_id: str) -> bool:
+async def is_deleted(db: Db, dataset_id: str) -> bool:
     for row in await db.fetch(SQL["find_dataset"], dataset_id):
         return row["deleted_at"] is not None
     raise NotFound.of("dataset", dataset_id)  # It has been erased since the request found it.
 
 
 class CatalogService:
-    def __init__(
-        self, store: Store, checker: SchemaChecker, uses: Uses, disposal: Disposal
-    ) -> None:
-        self._disposal = disposal
+    def __init__(self, store: Store, checker: SchemaChecker, uses: Uses) -> None:
         self._store = store
         self._checker = checker
         self._uses = uses
@@ -69,7 +65,7 @@ class CatalogService:
         details, project_id = await self._checked(request), await call.project(request.project_id)
 
         async def create(turn: Turn) -> api.CreateDatasetResponse:
-            await _require_free(turn.db, project_id, request.name)
+            await require_free(turn.db, project_id, request.name)
             created = events.DatasetCreated(dataset_id=new_id("ds"), name=request.name)
             await turn.record(
                 entry(call, created, target_of(created.dataset_id, project_id)), details=details
@@ -88,7 +84,7 @@ class CatalogService:
         size = page_size(request.limit)
         after = read_cursor(request.cursor, tuple[datetime, str]) or (None, None)
         found = await self._store.search(
-            SQL["list_datasets"], None, project_id, request.name, *after, size + 1
+            SQL["list_datasets"], None, project_id, request.name, *after, size + 1, request.deleted
         )
         rows, cursor = page(found, size, lambda row: (row["created_at"], row["id"]))
         response = api.ListDatasetsResponse(datasets=map(dataset_of, rows), next_cursor=cursor)
@@ -118,7 +114,7 @@ class CatalogService:
             await self._change_schemas(call.without_idempotency(), dataset, request, given)
 
         async def update(turn: Turn) -> api.UpdateDatasetResponse:
-            if await _is_deleted(turn.db, dataset.id):
+            if await is_deleted(turn.db, dataset.id):
                 raise NotFound.of("dataset", dataset.id)
             old = await read_dataset(turn.db, dataset.id)
             name = request.name or old.name
@@ -127,7 +123,7 @@ class CatalogService:
             )
             metadata = request.metadata or old.metadata
             if (name, description, metadata) != (old.name, old.description, old.metadata):
-                await _require_free(turn.db, dataset.project_id, name, dataset.id)
+                await require_free(turn.db, dataset.project_id, name, dataset.id)
                 await turn.record(
                     entry(
                         call,
@@ -146,7 +142,7 @@ class CatalogService:
         self, call: Call, dataset: Listed, request: api.UpdateDatasetRequest, given: api.Dataset
     ) -> None:
         async def change(turn: Turn) -> Empty:
-            await _require_free(turn.db, dataset.project_id, request.name, dataset.id)
+            await require_free(turn.db, dataset.project_id, request.name, dataset.id)
             new = old = await read_state(turn.db, dataset.id)
             if request.input_schema:
                 new = new._replace(input_schema=given.input_schema)
@@ -163,50 +159,3 @@ class CatalogService:
             return Empty()
 
         await self._store.execute(call, dataset.entity, change)
-
-    async def delete_dataset(
-        self, call: Call, request: api.DeleteDatasetRequest
-    ) -> api.DeleteDatasetResponse:
-        dataset = await find_dataset(self._store, call, request.dataset_id, or_deleted=True)
-
-        async def delete(turn: Turn) -> api.DeleteDatasetResponse:
-            if await _is_deleted(turn.db, dataset.id):
-                raise NotFound.of("dataset", dataset.id)
-            deleted = events.DatasetDeleted(
-                dataset_id=dataset.id, name=dataset.name, erase_at=self._disposal.deadline(turn)
-            )
-            await turn.record(entry(call, deleted, dataset.target))
-            return api.DeleteDatasetResponse()
-
-        response = await self._store.execute(call, dataset.catalog, delete)
-        async with self._store.reading() as db:  # A repeat may come after it was brought back.
-            is_deleted = await _is_deleted(db, dataset.id)
-        if is_deleted:
-            await self._uses.end_schedules(dataset.id)
-        return response
-
-    async def undelete_dataset(
-        self, call: Call, request: api.UndeleteDatasetRequest
-    ) -> api.UndeleteDatasetResponse:
-        listed = await find_dataset(self._store, call, request.dataset_id, or_deleted=True)
-
-        async def undelete(turn: Turn) -> api.UndeleteDatasetResponse:
-            dataset = await read_dataset(turn.db, listed.id)
-            if await _is_deleted(turn.db, dataset.id):
-                await _require_free(turn.db, dataset.project_id, dataset.name)
-                undeleted = events.DatasetUndeleted(dataset_id=dataset.id, name=dataset.name)
-                await turn.record(entry(call, undeleted, listed.target))
-            return api.UndeleteDatasetResponse(dataset=dataset)
-
-        response = await self._store.execute(call, listed.catalog, undelete)
-        await self._uses.fill_in([response.dataset])
-        return response
-
-    async def erase_dataset(
-        self, call: Call, request: api.EraseDatasetRequest
-    ) -> api.EraseDatasetResponse:
-        if not await self._store.first_response(call, Empty):
-            dataset = await find_dataset(self._store, call, request.dataset_id, or_deleted=True)
-            await self._disposal.erase(call, dataset.project_id, [dataset.id])
-            await self._uses.end_schedules(dataset.id)
-        return api.EraseDatasetResponse()

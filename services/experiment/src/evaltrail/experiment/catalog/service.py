@@ -5,20 +5,23 @@ from datetime import datetime
 from asyncpg import Record
 
 from evaltrail.api.v1 import experiment_pb2 as api
+from evaltrail.api.v1.run_pb2 import RUN_STATUS_COMPLETED, RunStatus
 from evaltrail.core.errors import Invalid, NameTaken, NotFound
 from evaltrail.core.ids import new_id
 from evaltrail.core.limits import check_name
 from evaltrail.core.paging import offset_of, page, page_size, read_cursor
 from evaltrail.core.rpc.calls import Call
+from evaltrail.core.rpc.declarations import spelled
 from evaltrail.core.rpc.peers import Peers
 from evaltrail.core.store.commands import Turn, entry
 from evaltrail.core.store.sql import Db
 from evaltrail.core.store.store import Store
-from evaltrail.core.times import timestamp
+from evaltrail.core.times import timestamp, timestamp_if
 from evaltrail.events.v1 import experiment_pb2 as events
 from evaltrail.experiment.catalog import domain
 from evaltrail.experiment.catalog.lookup import Listed, check_base, find_experiment, find_version
 from evaltrail.experiment.catalog.projection import CATALOG
+from evaltrail.experiment.runs.reading import read_run
 from evaltrail.experiment.sql import SQL
 
 
@@ -38,6 +41,7 @@ def _experiment(row: Record) -> api.Experiment:
         error_count=row["error_count"],
         erased_row_count=row["erased_count"] or None,
         created_at=timestamp(row["created_at"]),
+        erase_at=timestamp_if(row["erase_at"]),
     )
     experiment.MergeFromString(row["details"])
     return experiment
@@ -45,9 +49,20 @@ def _experiment(row: Record) -> api.Experiment:
 
 async def read_experiment(db: Db, experiment_id: str) -> api.Experiment:
     (row,) = await db.fetch(
-        SQL["list_experiments"], experiment_id, None, "", "", 0, None, "", None, None, 0, 1
+        SQL["list_experiments"], experiment_id, None, "", "", 0, None, "", None, None, 0, 1, False
     )
     return _experiment(row)
+
+
+async def why_unfinished(db: Db, experiment: api.Experiment) -> str | None:
+    if experiment.source == api.SOURCE_RUN:
+        run = await read_run(db, experiment.id)
+        if run.status != RUN_STATUS_COMPLETED:
+            return f"is {spelled(RunStatus, run.status)}"
+        return run.stop_reason or None
+    if experiment.row_count + experiment.erased_row_count < experiment.planned_row_count:
+        return f"has {experiment.row_count:,} of its {experiment.planned_row_count:,} rows"
+    return None if experiment.row_count else "has no rows"
 
 
 async def free_name(db: Db, project_id: str, name: str) -> str:
@@ -151,9 +166,9 @@ class CatalogService:
         found = await self._store.search(
             SQL["list_experiments"],
             *(None, *filters, *(after or (None, None))),
-            *(0 if after else offset_of(request.page, size), size + 1),
+            *(0 if after else offset_of(request.page, size), size + 1, request.deleted),
         )
-        ((total,),) = await self._store.search(SQL["count_experiments"], *filters)
+        ((total,),) = await self._store.search(SQL["count_experiments"], *filters, request.deleted)
         rows, cursor = page(found, size, lambda row: (row["created_at"], row["id"]))
         return api.ListExperimentsResponse(
             experiments=map(_experiment, rows), total=total, next_cursor=cursor
@@ -164,7 +179,10 @@ class CatalogService:
     ) -> api.GetExperimentResponse:
         experiment = await find_experiment(self._store, call, request.experiment_id)
         async with self._store.reading() as db:
-            return api.GetExperimentResponse(experiment=await read_experiment(db, experiment.id))
+            found = await read_experiment(db, experiment.id)
+            return api.GetExperimentResponse(
+                experiment=found, unfinished=await why_unfinished(db, found)
+            )
 
     async def update_experiment(
         self, call: Call, request: api.UpdateExperimentRequest

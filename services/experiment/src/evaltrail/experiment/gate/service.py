@@ -3,20 +3,17 @@
 import math
 
 from evaltrail.api.v1 import experiment_pb2 as api
-from evaltrail.api.v1.run_pb2 import RUN_STATUS_COMPLETED, RunStatus
 from evaltrail.core.errors import Invalid
 from evaltrail.core.limits import check_names, check_size
 from evaltrail.core.rpc.calls import Call
-from evaltrail.core.rpc.declarations import spelled
 from evaltrail.core.store.commands import Turn, entry
 from evaltrail.core.store.sql import Db
 from evaltrail.core.store.store import Store
 from evaltrail.events.v1 import experiment_pb2 as events
 from evaltrail.experiment.catalog.lookup import check_base, find_experiment, lower_is_better
-from evaltrail.experiment.catalog.service import read_experiment
+from evaltrail.experiment.catalog.service import read_experiment, why_unfinished
 from evaltrail.experiment.gate.checks import Side, is_sound, outcome_of, run_checks, shared_cases
 from evaltrail.experiment.projection import EXPERIMENT
-from evaltrail.experiment.runs.reading import read_run
 from evaltrail.experiment.sql import SQL
 from evaltrail.experiment.summary.computing import computed
 from evaltrail.experiment.summary.reading import MeasurementReader
@@ -89,18 +86,8 @@ class GateService:
 
     async def _side(self, db: Db, experiment_id: str) -> Side:
         self._store.require_whole(EXPERIMENT.kind, experiment_id)
-        experiment, unfinished = await read_experiment(db, experiment_id), None
-        if experiment.source == api.SOURCE_RUN:
-            run = await read_run(db, experiment_id)
-            if run.status != RUN_STATUS_COMPLETED:
-                unfinished = f"is {spelled(RunStatus, run.status)}"
-            unfinished = unfinished or run.stop_reason or None
-        elif experiment.row_count + experiment.erased_row_count < experiment.planned_row_count:
-            unfinished = (
-                f"has {experiment.row_count:,} of its {experiment.planned_row_count:,} rows"
-            )
-        elif not experiment.row_count:
-            unfinished = "has no rows"
+        experiment = await read_experiment(db, experiment_id)
+        unfinished = await why_unfinished(db, experiment)
         return Side(experiment, await self._measurements.read(db, experiment_id), unfinished)
 
     async def _choose_base(

@@ -88,6 +88,7 @@ class Survey:
     def problems(self) -> Iterator[Invalid]:
         run, questions = self._run, self._questions
         items = counted(item_count_of(run), "item")
+        none = f"none of the {items}" if item_count_of(run) > 1 else "no item"
         if not self._items:
             tagged = f" with the tags {', '.join(run.tag)}" if run.tag else ""
             yield Invalid(
@@ -96,7 +97,7 @@ class Survey:
             return
         if self.unfilled:
             yield Invalid(
-                f"none of the {items} fills {braced(self.unfilled[:_NAMED_MAX])}; they offer"
+                f"{none} fills {braced(self.unfilled[:_NAMED_MAX])}; they offer"
                 f" {braced(self._offered) or 'no variables, so run them without a prompt'}",
                 reason="UNFILLED_VARIABLES",
             )
@@ -109,7 +110,7 @@ class Survey:
             yield Invalid(f"with this prompt, all {items} would send the same text")
         if self._comparers and not self._with_expected:
             yield Invalid(
-                f"none of the {items} has an expected output to compare with",
+                f"{none} has an expected output to compare with",
                 reason="NO_EXPECTED_OUTPUT",
             )
         if run.HasField("max_cost"):

@@ -2,6 +2,8 @@
 
 import asyncio
 
+from evaltrail.api.v1.evaluator_pb2 import EVALUATOR_TYPE_EXACT_MATCH
+from evaltrail.api.v1.run_pb2 import StartRunRequest
 from evaltrail.core.errors import Forbidden, NotFound
 from evaltrail.gateway.web.experiments import with_summaries
 from evaltrail.gateway.web.page import ALL, PAGE_SIZE, Context, Loader, Page
@@ -17,10 +19,10 @@ async def dataset(page: Page, id_: str) -> Context:
     return {"dataset": found}
 
 
-async def editing(page: Page, id_: str) -> Context:
+async def editing(page: Page, id_: str = "") -> Context:
     if not page.can_edit:
         raise Forbidden("this page needs the editor role")
-    return await dataset(page, id_)
+    return await dataset(page, id_) if id_ else {"dataset": None}
 
 
 async def items(page: Page, id_: str) -> Context:
@@ -84,17 +86,28 @@ async def run_form(page: Page, id_: str) -> Context:
         page.listed("ListExperiments", dataset_id=id_),
         page.call("ListVersions", dataset_id=id_, limit=PAGE_SIZE),
     )
+    run = StartRunRequest()
+    if all(each.name != "exact_match" for each in evaluators.evaluators):
+        run.evaluators.add(type=EVALUATOR_TYPE_EXACT_MATCH)
     return context | {
         "connections": connections.connections,
         "prompts": prompts.prompts,
         "evaluators": evaluators.evaluators,
         "earlier": earlier.experiments,
         "versions": versions.versions,
+        "run": run,
     }
+
+
+async def schedules_run(page: Page, id_: str) -> Context:
+    schedule = (await page.call("GetSchedule", schedule_id=id_)).schedule
+    context = await run_form(page, schedule.run.dataset_id)
+    return context | {"schedule": schedule, "run": schedule.run}
 
 
 PAGES: list[tuple[str, str, Loader]] = [
     ("/datasets", "datasets/list", datasets),
+    ("/datasets/import", "datasets/from_file", editing),
     ("/datasets/{id_}", "datasets/items", items),
     ("/datasets/{id_}/item", "datasets/item", item),
     ("/datasets/{id_}/add", "datasets/add", editing),
@@ -106,4 +119,5 @@ PAGES: list[tuple[str, str, Loader]] = [
     ("/datasets/{id_}/settings", "datasets/settings", dataset),
     ("/datasets/{id_}/run", "datasets/run", run_form),
     ("/datasets/{id_}/schedule", "datasets/schedule", run_form),
+    ("/schedules/{id_}/run", "schedules/run", schedules_run),
 ]

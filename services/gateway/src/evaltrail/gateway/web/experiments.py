@@ -28,15 +28,17 @@ async def with_summaries(page: Page, **filters: Any) -> Context:
     )
     runs = await asyncio.gather(*(run_of(page, each) for each in found.experiments))
     planned = [
-        run.progress.total if run else each.planned_row_count
+        (run.progress.total if run else each.planned_row_count) - each.erased_row_count
         for each, run in zip(found.experiments, runs, strict=True)
     ]
+    connections = (await page.listed("ListConnections", limit=ALL)).connections if any(runs) else ()
     summaries = [as_json(reply.summary) for reply in replies]
     names = dict.fromkeys(score["name"] for summary in summaries for score in summary["scores"])
     return {
         "found": found,
         "runs": runs,
         "planned": planned,
+        "connections": {each.id: each.name for each in connections},
         "summaries": summaries,
         "names": list(names),
     }

@@ -31,6 +31,13 @@ async def evaluators(page: Page) -> Context:
     }
 
 
+async def deleted(page: Page) -> Context:
+    datasets = await page.listed("ListDatasets", limit=ALL, deleted=True)
+    experiments = await page.listed("ListExperiments", limit=ALL, deleted=True)
+    things = [("dataset", each) for each in datasets.datasets]
+    return {"things": things + [("experiment", each) for each in experiments.experiments]}
+
+
 async def keys(page: Page) -> Context:
     now, own = datetime.now(UTC), page.caller.expires_at
     times = {f"In {days} days": now + timedelta(days) for days in (30, 90, 365)}
@@ -56,6 +63,7 @@ PAGES: list[tuple[str, str, Loader]] = [
     ("/settings/connections", "settings/connections", _listing("ListConnections")),
     ("/settings/prompts", "settings/prompts", _listing("ListPrompts", "name")),
     ("/settings/evaluators", "settings/evaluators", evaluators),
+    ("/settings/deleted", "settings/deleted", deleted),
     ("/settings/keys", "settings/keys", keys),
     ("/settings/projects", "settings/projects", projects),
 ]

@@ -34,6 +34,10 @@ def as_json(message: Any) -> Any:
     return msgspec.to_builtins(codec_for(message.DESCRIPTOR).write([message])[0])
 
 
+def _as_sent(message: Any) -> str:
+    return jsontext.encode(codec_for(message.DESCRIPTOR).write([message])[0])
+
+
 def _word(message: Any, field: str, value: int | None = None) -> str:
     """An enum field's value, as the REST API spells it."""
     names = message.DESCRIPTOR.fields_by_name[field].enum_type.values_by_number
@@ -66,6 +70,7 @@ def _templates() -> jinja2.Environment:
     environment.globals |= {"static": STATIC_PATH, "wording": wording, "values": values}
     environment.filters |= {
         "as_json": as_json,
+        "as_sent": _as_sent,
         "word": _word,
         "seconds": _seconds,
         "duration": _duration,

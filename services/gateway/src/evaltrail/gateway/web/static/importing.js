@@ -14,7 +14,7 @@ export function setUpImport(form) {
     const body = new FormData(form);
     body.set("mapping", JSON.stringify(mapping));
     body.set("dryRun", isDryRun);
-    return call("POST", `datasets/${form.dataset.import}/imports`, body);
+    return call("POST", form.dataset.import, body);
   }
 
   function showColumns(columns, chosen) {
@@ -64,16 +64,19 @@ export function setUpImport(form) {
     showColumns(result.columns ?? JSON.parse(result.details?.columns ?? "[]"), result.mapping ?? {});
   }
 
-  function finish({ imported, failed }) {
-    if (!failed) return location.assign(`/datasets/${form.dataset.import}`);
-    part("outcome").textContent = `Imported ${counted(imported, "row")}, and left out ${counted(failed, "row")}.`;
+  function finish({ datasetId, imported, failed }) {
+    if (!failed) return location.assign(`/datasets/${datasetId}`);
+    part("outcome").textContent = `Imported ${counted(imported, "row")}, and left out ${counted(failed, "row")}. `;
+    part("outcome").append(Object.assign(element("a", "See the items"), { href: `/datasets/${datasetId}` }));
   }
 
   const preview = latest(() => send(true), show);
   form.addEventListener("change", ({ target }) => {
-    if (target.name && target.name !== "mode") [mapping, part("mapping").hidden] = [{}, true];
+    const { name, file } = form.elements;
+    if (name && file.files.length) name.value ||= file.files[0].name.replace(/\.\w+(\.gz)?$/, "");
+    if (target.name && !["mode", "name"].includes(target.name)) [mapping, part("mapping").hidden] = [{}, true];
     button.disabled = true;
-    if (form.elements.file.files.length) preview();
+    if (file.files.length) preview();
   });
   document.addEventListener("dragover", (event) => event.preventDefault());
   document.addEventListener("drop", (event) => {
