@@ -5,6 +5,7 @@ import pytest
 from evaltrail.core import poller
 from evaltrail.core.errors import Unauthenticated, Unavailable
 from evaltrail.core.rpc import keyring as keyring_module
+from evaltrail.core.rpc import sessions
 from evaltrail.core.rpc.keyring import Keyring
 
 
@@ -49,3 +50,23 @@ async def test_cut_off_from_nats_it_honours_keys_briefly_and_then_none(
     await keyring.following.refresh(10)
     with pytest.raises(Unauthenticated):
         await keyring.authenticate(api.key)
+
+
+async def test_cut_off_from_nats_it_honours_a_session_briefly_and_then_not(
+    start_keyring, link, api, monkeypatch
+):
+    monkeypatch.setattr(keyring_module, "STALE_SECONDS_MAX", 3600)
+    patient = await start_keyring()
+    monkeypatch.setattr(keyring_module, "STALE_SECONDS_MAX", 0)
+    monkeypatch.setattr(sessions, "REFRESH_SECONDS_MAX", 0.3)
+    impatient = await start_keyring()
+    own_page = {"sec-fetch-site": "same-origin"}
+    signed_in = api.http.post(f"{api.url}/sign-in", data={"key": api.key}, headers=own_page)
+    (secret,) = signed_in.cookies.values()
+    assert await patient.sessions.find(secret)
+    link.open.clear()
+    await asyncio.sleep(keyring_module.FRESH_SECONDS)
+    assert (await patient.sessions.find(secret)).actor.id == api.key_id
+    with pytest.raises(Unavailable):
+        await impatient.sessions.find(secret)
+    link.open.set()

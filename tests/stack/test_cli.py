@@ -222,3 +222,14 @@ def test_a_schedule_is_previewed_saved_triggered_and_switched_off(api, cli, mode
     assert "every 6 hours" in cli("schedules")
     cli(*adding, "--every", "1d")
     assert "give an id" in cli("schedule", "delete", "nightly", code=1)
+
+
+def test_keys_are_made_listed_and_revoked(cli, api):
+    secret = cli("key", "create", "ci", "--role", "viewer", "--days", 30).split()[0]
+    (made,) = api.get("keys", name="ci")["keys"]
+    assert made["expiresAt"][:10] in cli("key", "list")
+    assert api.http.get("datasets", headers={"x-api-key": secret}).is_success
+    cli("key", "revoke", "ci")
+    assert api.http.get("datasets", headers={"x-api-key": secret}).status_code == 401
+    cli("project", "rename", api.project, api.key_id)
+    assert api.key_id in cli("project", "list")

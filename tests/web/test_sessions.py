@@ -60,9 +60,15 @@ def test_a_session_makes_no_links(member):
     assert member.post("/sign-in/links", headers={"x-evaltrail-page": "1"}).status_code == 401
 
 
-def test_signing_out_ends_the_session(member):
-    member.post("/sign-out", headers={"x-evaltrail-page": "1"})
-    assert member.get("/datasets").status_code == 303
+def test_signing_out_ends_the_session_and_its_copies_but_not_the_key(member, api):
+    copy = httpx.Cookies(member.cookies)
+    for _ in "12":
+        assert member.post("/sign-out", headers={"x-evaltrail-page": "1"}).is_success
+        assert not member.cookies
+        member.cookies = copy
+        assert member.get("/datasets").status_code == 303
+    events = api.get("audit", actor=api.key_id)["events"]
+    assert [event["type"] for event in events] == ["SignedOut", "SignedIn"]
 
 
 def test_revoking_the_key_ends_the_session(member, api, root):
