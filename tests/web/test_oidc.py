@@ -154,7 +154,7 @@ def test_a_session_is_renewed_only_while_the_person_is_in_a_group(window, site, 
     sign_on(window, site, "leaver", "shop", path=f"{site.brief_url}/sign-in?next=/healthz")
     lapse()
     window.goto(f"{site.brief_url}/sign-in?next=/healthz?again", wait_until="commit")
-    window.wait_for_url("**/healthz?again")
+    window.wait_for_url(f"{site.brief_url}/healthz?again")
     site.enrol("leaver", "alumni")
     lapse()
     window.goto(f"{site.brief_url}/datasets", wait_until="commit")

@@ -20,6 +20,7 @@ from evaltrail.core.rpc.calls import API_KEY
 from evaltrail.core.rpc.peers import JOURNAL_HOSTS, open_channel
 from evaltrail.core.sealing import fingerprint
 from evaltrail.core.settings import Settings
+from evaltrail.core.tls import Certificates, internal_certificates
 from evaltrail.sdk.local import RunningStack
 
 _CALL_SECONDS_MAX = 600
@@ -51,8 +52,10 @@ def rotate(data_dir: Path | None, as_json: bool) -> None:
             " EVALTRAIL_PREVIOUS_SECRETS_KEY, here and in every process"
         )
 
+    certificates = internal_certificates(settings) if site.is_cluster else None
+
     async def switch(addresses: Mapping[str, str]) -> None:
-        outcome = await _switch(addresses, settings)
+        outcome = await _switch(addresses, settings, certificates)
         if as_json:
             print_json(outcome)
         if outcome.remaining:
@@ -83,13 +86,15 @@ def rotate(data_dir: Path | None, as_json: bool) -> None:
         run_stack(site.directory, 0, switch_local)
 
 
-async def _switch(addresses: Mapping[str, str], settings: Settings) -> _Outcome:
+async def _switch(
+    addresses: Mapping[str, str], settings: Settings, certificates: Certificates | None
+) -> _Outcome:
     new, metadata = fingerprint(settings.secrets_key), ((API_KEY, settings.service_key),)
 
     async def reseal() -> _Outcome:
         outcome = _Outcome(new)
         for host in JOURNAL_HOSTS:
-            async with open_channel(addresses[host]) as channel:
+            async with open_channel(addresses[host], certificates) as channel:
                 try:
                     done = await SecretsServiceStub(channel).ResealSecrets(
                         ResealSecretsRequest(), metadata=metadata, timeout=_CALL_SECONDS_MAX
@@ -102,7 +107,7 @@ async def _switch(addresses: Mapping[str, str], settings: Settings) -> _Outcome:
         return outcome
 
     await reseal()  # It changes nothing yet, but shows that each service knows the new key.
-    async with open_channel(addresses["gateway"]) as channel:
+    async with open_channel(addresses["gateway"], certificates) as channel:
         try:
             await AccessServiceStub(channel).AdoptSecretsKey(
                 AdoptSecretsKeyRequest(fingerprint=new),

@@ -100,7 +100,6 @@ class SigningIn:
             if self._provider and await self._has_lapsed(request):
                 # Not a redirect: the page's policy stops one that follows a form to another site.
                 response.headers["refresh"] = f"0; {self._provider.start_url}{_next_query(request)}"
-                self._sessions.end(request, response)  # So that it is tried once.
             return response
         # Else another site could sign the user in to an account of its own.
         origin = request.headers.get("origin", "").partition("://")[2]
