@@ -82,6 +82,7 @@ class Load:
         self._history = history
         self._pause_seconds = pause_seconds
         self._erasures = count()
+        self._repeatable: list[tuple[Write, str, Json]] = []
         self.is_ending = False
 
     async def answer_as_model(self, request: web.Request) -> web.Response:
@@ -99,6 +100,8 @@ class Load:
             partial(self._rows, has_key=False),
             partial(self._erase, shelves=SHELVES),
             partial(self._erase, shelves=SHELVES[::-1]),
+            self._send_again,
+            self._run,
             self._run,
             self._trigger,
             self._spans,
@@ -128,6 +131,8 @@ class Load:
             body = {"items": marked, "message": write.name}
             if not (answer := await client.write(write, "POST", path, json=body, has_key=has_key)):
                 return []
+            if has_key:
+                self._repeatable.append((write, path, body))
             read = await client.all(path, tag=added.name)
             self._expect(write, (item.get(field) for item in read))
             return list(answer["itemIds"])
@@ -150,6 +155,8 @@ class Load:
         answer = await client.write(write, "POST", f"{path}/rows", json=body, has_key=has_key)
         if not answer:
             return
+        if has_key:
+            self._repeatable.append((write, f"{path}/rows", body))
         read = partial(client.all, f"{path}/rows", tag=write.name)
         self._expect(write, (row["input"] for row in await read()))
         review = self._history.begin(kinds.FEEDBACK)
@@ -157,6 +164,13 @@ class Load:
         body = {"feedback": [{"id": id_, "comment": mark} for id_, mark in pairs]}
         if await client.write(review, "POST", f"{path}/feedback", json=body, has_key=has_key):
             self._expect(review, (each["text"] for row in await read() for each in row["comments"]))
+
+    async def _send_again(self, _scene: Scene, client: Client) -> None:
+        """An old write gets its first answer, whatever has happened since."""
+        if self._repeatable:
+            write, path, body = random.choice(self._repeatable)
+            again = await client.write(Write(write.kind, write.name), "POST", path, json=body)
+            self._expect(write, [again], [write.answer])
 
     async def _erase(self, _scene: Scene, client: Client, *, shelves: Sequence[Shelf]) -> None:
         """One write is kept and one is erased, so that erasing too much shows too."""
