@@ -11,9 +11,7 @@ from collections.abc import AsyncIterator
 from pathlib import Path
 
 import grpc
-import nats
 import psutil
-import tenacity
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from evaltrail.cli.local import programs, servers
@@ -21,7 +19,6 @@ from evaltrail.cli.local.files import locked
 from evaltrail.cli.local.ports import LOOPBACK, free_ports
 from evaltrail.cli.local.stack import STOP_ORDER
 from evaltrail.cli.local.supervisor import Child, Supervisor
-from evaltrail.core.outages import OUTAGES
 from evaltrail.core.rpc.peers import open_channel
 from evaltrail.sdk.local import DataDirectory
 from harness.stack import EVALTRAIL, clean_environment
@@ -166,22 +163,6 @@ class Cluster:
         self._ended.add(family[0].pid)
         send(family[:1], signal.SIGQUIT)  # Unlike SIGKILL, it lets go of its shared memory.
         send(family, signal.SIGCONT)
-
-    @tenacity.retry(
-        retry=tenacity.retry_if_exception_type((*OUTAGES, LookupError)),
-        wait=tenacity.wait_fixed(_POLL_SECONDS),
-        stop=tenacity.stop_after_delay(PATIENCE_SECONDS),
-    )
-    async def leader_of(self, stream: str) -> str:
-        async def ignore(_error: Exception) -> None:
-            """A node may be down."""
-
-        urls = self.environment["EVALTRAIL_NATS_URL"].split(",")
-        async with await nats.connect(urls, error_cb=ignore) as client:
-            group = (await client.jetstream(timeout=1).stream_info(stream)).cluster
-        if group is None or not group.leader:
-            raise LookupError(f"{stream} has no leader")
-        return group.leader
 
     async def command(self, *arguments: str) -> subprocess.CompletedProcess[str]:
         return await asyncio.to_thread(

@@ -7,7 +7,10 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import Literal, NamedTuple
 
+from nats.aio.client import Client
+
 from drill.cluster import REPLICAS, STALL_SECONDS, Cluster, replicas_of, send
+from drill.watching import leader_of, next_append
 from evaltrail.core.rpc.peers import JOURNAL_HOSTS
 from evaltrail.experiment.worker.consumer import SILENCE_SECONDS_MAX
 
@@ -28,6 +31,13 @@ class Fault(NamedTuple):
     which: str
     delay_seconds: float = 0
     seconds: float = 0
+
+    @property
+    def journal(self) -> str:
+        """It strikes between an append to this and its commit, where it can do most harm."""
+        if self.target == LEADER:
+            return self.which
+        return self.target if self.target in JOURNAL_HOSTS else "experiment"
 
     def __str__(self) -> str:
         victim = f"the leader of {self.which}'s journal" if self.target == LEADER else self.which
@@ -63,12 +73,10 @@ def plan(seed: int, count: int) -> list[Round]:
     return rounds
 
 
-async def strike(cluster: Cluster, faults: Round) -> None:
+async def strike(cluster: Cluster, nats: Client, faults: Round) -> None:
     # Beforehand, since the round's first fault may leave no leader to find.
     victims = [
-        await cluster.leader_of(f"evaltrail-{fault.which}-journal")
-        if fault.target == LEADER
-        else fault.which
+        await leader_of(nats, fault.which) if fault.target == LEADER else fault.which
         for fault in faults
     ]
     turns = {victim: asyncio.Lock() for victim in victims}
@@ -76,6 +84,7 @@ async def strike(cluster: Cluster, faults: Round) -> None:
     async def one(fault: Fault, victim: str) -> None:
         await asyncio.sleep(fault.delay_seconds)
         async with turns[victim]:
+            await next_append(nats, fault.journal)
             if fault.kind == "kill":
                 await cluster.kill(victim)
             elif fault.kind == "wipe":

@@ -15,6 +15,7 @@ from drill.cluster import PATIENCE_SECONDS, Cluster
 from drill.faults import Round, strike
 from drill.history import Found, History, Problem
 from drill.load import ERASABLE, SHELVES, Load, Scene, set_scene
+from drill.watching import watching
 from harness.provider import provider
 
 _POLL_SECONDS = 0.05
@@ -85,7 +86,8 @@ async def _under_load(
         for number, faults in enumerate(rounds, 1):
             said = "; ".join(map(str, faults))
             print(f"{time.strftime('%X')} round {number} of {len(rounds)}: {said}", file=sys.stderr)
-            await strike(cluster, faults)
+            async with watching(cluster) as nats:
+                await strike(cluster, nats, faults)
             history.faults += faults
             await until_all_are_served()
             if history.problems:  # The logs' last lines then show why.
@@ -100,7 +102,7 @@ async def _last_checks(
 ) -> list[Problem]:
     found = await _read_everything(reader, scene)
     problems = list(check(history.writes, found))
-    for command in ("rebuild",):
+    for command in ("verify", "rebuild"):
         if (done := await cluster.command(command)).returncode:
             problems.append(Problem("wrong", f"{command} failed: {done.stdout}{done.stderr}"))
     again = await _read_everything(reader, scene)
