@@ -19,7 +19,7 @@ Kind = Literal["kill", "pause", "stall", "wipe"]
 LEADER = "nats leader"
 TARGETS = (LEADER, *REPLICAS)
 KINDS: tuple[Kind, ...] = ("kill", "pause", "stall", "wipe")
-TOGETHER_MAX = 4
+TOGETHER_MAX = 6
 # NATS's followers call an election after 4 to 9 seconds of silence.
 _ELECTION_SECONDS_MAX = 9
 
