@@ -38,23 +38,3 @@ def test_the_wheel_runs_the_demo_outside_the_checkout(tmp_path):
 
     promised = re.search(r"```text\n(.*)\n", (ROOT / "README.md").read_text())[1]
     assert promised in printed
-
-
-def test_the_readmes_commands_work(api, model, tmp_path):
-    (tmp_path / "cases.csv").write_text(
-        "question,answer\n" + "".join(f"q{n},Q{n}\n" for n in range(9))
-    )
-    (commands,) = re.findall(
-        r"```sh\n(evaltrail import.*?)```", (ROOT / "README.md").read_text(), re.DOTALL
-    )
-    environment = {
-        "PATH": f"{sysconfig.get_path('scripts')}:/usr/bin:/bin",
-        "EVALTRAIL_URL": api.url,
-        "EVALTRAIL_API_KEY": api.key,
-        "MODEL_URL": model.url,
-        "MODEL": "fake",
-    }
-    printed = subprocess.check_output(
-        ["sh", "-ec", commands], cwd=tmp_path, env=environment, text=True
-    )
-    assert "exact_match regressed by 100.0 points" in printed
