@@ -11,7 +11,7 @@ from pathlib import Path
 import aiohttp
 import uvloop
 
-from bench import datasets, pages, rows, runs, scale, schedules, traces
+from bench import datasets, memory, pages, rows, runs, scale, schedules, traces
 from bench.context import Bench, duration, report
 from harness.stack import Stack
 
@@ -31,6 +31,8 @@ SUITES: dict[str, Suite] = {
     "traces": traces.traces,
     "pages": pages.pages,
     "load": runs.under_load,
+    "memory-requests": memory.requests,
+    "memory-files": memory.files,
     "scale-items": scale.items,
     "scale-rows": scale.rows,
     "scale-counts": scale.counts,

@@ -15,13 +15,14 @@ import msgspec
 
 from evaltrail.core.rpc.peers import open_channel
 from evaltrail.sdk import AsyncClient
+from harness.memory import forget_peak, peak_mebibytes
 from harness.stack import Stack
 
 T = TypeVar("T")
 
 CLIENTS = 8
 REPEATS = 5
-_WATCHED = ("gateway", "dataset", "experiment", "trace", "nats")
+WATCHED = ("gateway", "dataset", "experiment", "trace", "nats")
 
 
 def expect(actual: object, wanted: object) -> None:
@@ -106,16 +107,13 @@ class Bench:
     @contextmanager
     def peak_memory(self) -> Iterator[list[str]]:
         """Afterwards the list names the process with the highest peak, as Linux counts it."""
-        folders = {name: Path(f"/proc/{self.stack.process(name).pid}") for name in _WATCHED}
-        folders = {name: folder for name, folder in folders.items() if folder.exists()}
-        for folder in folders.values():
-            (folder / "clear_refs").write_text("5")
+        pids = {name: self.stack.process(name).pid for name in WATCHED}
+        pids = {name: pid for name, pid in pids.items() if Path(f"/proc/{pid}").exists()}
+        for pid in pids.values():
+            forget_peak(pid)
         result = [""]
         yield result
-        peaks = {
-            name: int((folder / "status").read_text().partition("VmHWM:")[2].split()[0]) // 1024
-            for name, folder in folders.items()
-        }
+        peaks = {name: peak_mebibytes(pid) for name, pid in pids.items()}
         if peaks:
             highest = max(peaks, key=peaks.__getitem__)
             result[0] = f"peak {peaks[highest]} MiB ({highest})"

@@ -5,6 +5,7 @@ A query takes part by giving each record a rising `position`, and its size in `b
 
 from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
 from contextlib import aclosing
+from contextvars import ContextVar
 from functools import cache
 
 from asyncpg import Record
@@ -13,6 +14,9 @@ from evaltrail.core.limits import MEGABYTE
 
 PAGE_BYTES_MAX = 32 * MEGABYTE
 BATCH_RECORDS = 1000
+
+# Told the size of each batch that the current call reads.
+ON_BATCH = ContextVar[Callable[[int], None]]("on_batch")
 
 # Given a position and a limit, the records after it, by a query made with `budgeted`.
 Fetch = Callable[[int, int], Awaitable[list[Record]]]
@@ -34,6 +38,8 @@ async def scan(
     fetch: Fetch, after: int = 0, limit: int = BATCH_RECORDS
 ) -> AsyncGenerator[Sequence[Record], None]:
     while found := await fetch(after, limit):
+        if on_batch := ON_BATCH.get(None):
+            on_batch(found[-1]["bytes_through"])
         yield found
         if len(found) < limit and found[-1]["bytes_through"] < PAGE_BYTES_MAX:
             return

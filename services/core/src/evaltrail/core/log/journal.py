@@ -14,6 +14,7 @@ from nats.js.errors import APIError, NoStreamResponseError, ServiceUnavailableEr
 from evaltrail.core.errors import Unavailable
 from evaltrail.core.log.doubts import Lagging
 from evaltrail.core.log.streams import Entity, Stored, Stream
+from evaltrail.core.outages import what_is_full
 from evaltrail.events.v1.envelope_pb2 import Envelope
 
 # Long enough for a cluster to elect a new leader.
@@ -42,8 +43,10 @@ class Journal(Stream):
         while clock() < deadline:
             try:
                 return await self.publish(entity, envelope, guard)
-            except _NO_ANSWER:
-                pass  # It may still land. The guard makes sending the same bytes again harmless.
+            except _NO_ANSWER as error:
+                # It may still land. The guard makes sending the same bytes again harmless.
+                if what_is_full(error):
+                    raise
             except APIError as error:
                 if error.err_code not in _WRONG_LAST_SEQUENCE:
                     raise

@@ -25,7 +25,7 @@ def _fields(descriptor: Any) -> dict[int, tuple[bool, bool, Any]]:
     return found
 
 
-def _varint(data: bytes, at: int) -> tuple[int, int]:
+def read_varint(data: bytes, at: int) -> tuple[int, int]:
     value = 0
     for shift in range(0, 70, 7):
         value, at = value | (data[at] & 0x7F) << shift, at + 1
@@ -46,11 +46,11 @@ def check_counts(data: bytes, descriptor: Any) -> None:
         while at < len(data):
             while at >= end:
                 fields, end = outer.pop()
-            tag, at = (data[at], at + 1) if data[at] < 0x80 else _varint(data, at)
+            tag, at = (data[at], at + 1) if data[at] < 0x80 else read_varint(data, at)
             if tag & 7 not in (_SIZED, _VARINT):
                 at += _FIXED_BYTES.get(tag & 7, 0)
                 continue
-            size, at = (data[at], at + 1) if data[at] < 0x80 else _varint(data, at)
+            size, at = (data[at], at + 1) if data[at] < 0x80 else read_varint(data, at)
             if tag & 7 == _VARINT:
                 continue
             is_object, is_value, inner = fields.get(tag, (False, False, None))

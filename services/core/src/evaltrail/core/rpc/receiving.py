@@ -14,7 +14,13 @@ import grpc
 from google.protobuf.message import DecodeError
 
 from evaltrail.api.v1.options_pb2 import ROLE_VIEWER
-from evaltrail.core.capacity import RECORD_WEIGHT_BYTES, SMALL_BYTES_MAX, Capacity, Share
+from evaltrail.core.capacity import (
+    RECORD_WEIGHT_BYTES,
+    REQUESTS_MAX,
+    SMALL_BYTES_MAX,
+    Capacity,
+    Share,
+)
 from evaltrail.core.errors import Invalid
 from evaltrail.core.limits import MEGABYTE, REQUEST_BYTES_MAX
 from evaltrail.core.rpc.counting import check_counts, may_hold_too_many
@@ -29,6 +35,9 @@ FLOW_CONTROL = [
     ("grpc.http2.bdp_probe", 0),  # It would let each waiting call send several megabytes.
     ("grpc.http2.lookahead_bytes", SMALL_BYTES_MAX),
     ("grpc.http2.max_frame_size", MEGABYTE),
+    # From 1,000 calls in a burst gRPC would cancel some at random, before we could say why.
+    ("grpc.server.max_pending_requests", 8 * REQUESTS_MAX),
+    ("grpc.server.max_pending_requests_hard_limit", 16 * REQUESTS_MAX),
 ]
 
 
@@ -122,7 +131,7 @@ class Receiver:
 
 
 class Exchange:
-    """A stream that answers each message in order. A message counts until its answer."""
+    """A stream of answers. A message counts until its answer, and a scan by its largest batch."""
 
     def __init__(self, receiver: Receiver, context: Any, share: Share) -> None:
         self._receiver = receiver
@@ -130,6 +139,16 @@ class Exchange:
         self._share = share
         self._unanswered = deque[int]()
         self._answered = asyncio.Event()
+        self._has_begun = False
+        self._batch_bytes = 0
+
+    def on_batch(self, size: int) -> None:
+        """A batch is held as records and as the file's text. A file that has begun goes on."""
+        more = 2 * int(size) - self._batch_bytes
+        if more > 0 and self._share.held:  # Else the call has ended.
+            hold = self._share.add if self._has_begun else self._share.take
+            hold(self._receiver.capacity.memory, more)
+            self._batch_bytes += more
 
     async def requests(self) -> AsyncIterator[Any]:
         held, memory = self._share.held, self._receiver.capacity.memory
@@ -145,6 +164,7 @@ class Exchange:
                 await self._answered.wait()
 
     def answered(self) -> None:
+        self._has_begun = True
         if self._unanswered:
             self._share.add(self._receiver.capacity.memory, -self._unanswered.popleft())
             self._answered.set()

@@ -21,6 +21,7 @@ from evaltrail.core.rpc.keyring import Keyring
 from evaltrail.core.rpc.peers import MESSAGE_BYTES_MAX
 from evaltrail.core.rpc.receiving import FLOW_CONTROL, Entrance, Exchange, Receiver
 from evaltrail.core.rpc.statuses import DETAILS_KEY, code_of, status_of
+from evaltrail.core.scanning import ON_BATCH
 from evaltrail.core.store.receipts import Idempotency
 from evaltrail.core.telemetry import RPC_SECONDS, log
 from evaltrail.core.tls import Certificates
@@ -109,6 +110,7 @@ class Server:
         async def answer_in_parts(_sent: Any, context: Any) -> None:
             async with self._calling(method, context, receiver.lane) as (call, share):
                 exchange = Exchange(receiver, context, share)
+                ON_BATCH.set(exchange.on_batch)
                 if method.descriptor.client_streaming:
                     request = exchange.requests()
                 else:
@@ -148,7 +150,11 @@ class Server:
             status = status_of(error)
             code = code_of(status)
             trailers = ((DETAILS_KEY, status.SerializeToString()), (calls.REQUEST_ID, request_id))
-            await context.abort(code, status.message, trailers)
+            try:
+                await context.abort(code, status.message, trailers)
+            except grpc.aio.AbortError as abort:
+                # gRPC keeps it in a cycle, and with it the request, until the next collection.
+                abort.__traceback__ = abort.__context__ = None
         finally:
             seconds = time.perf_counter() - started_at
             RPC_SECONDS.labels(method.name, code.name).observe(seconds)

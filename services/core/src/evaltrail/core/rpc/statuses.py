@@ -7,7 +7,7 @@ from google.rpc.error_details_pb2 import ErrorInfo, RetryInfo
 from google.rpc.status_pb2 import Status
 
 from evaltrail.core.errors import Internal, Invalid, ServiceError, Unavailable
-from evaltrail.core.outages import OUTAGES
+from evaltrail.core.outages import OUTAGES, what_is_full
 from evaltrail.core.telemetry import log
 
 RETRY_SECONDS = 1
@@ -48,6 +48,10 @@ def status_of(error: Exception) -> Status:
             return _passed_on(error)
         case asyncpg.CharacterNotInRepertoireError():
             return _status(Invalid("the request holds a NUL character, which only JSON values may"))
+        case _ if full := what_is_full(error):
+            log.error("storage is full", error=repr(error))
+            message = f"{full} is full; try again once an operator has made room"
+            return _status(Unavailable(message, reason="STORAGE_FULL"))
         case _ if isinstance(error, OUTAGES):
             log.warning("a request met an outage", error=repr(error))
             return _status(Unavailable("the log or the database is not answering; try again"))

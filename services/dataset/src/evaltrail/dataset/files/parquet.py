@@ -12,11 +12,13 @@ from evaltrail.core.errors import Invalid
 from evaltrail.core.exports.cells import Cell, read_cell
 from evaltrail.core.limits import FILE_BYTES_MAX, RECORD_BYTES_MAX, RECORD_TEXT_MAX, too_large
 from evaltrail.core.log.content import COMMAND_BYTES_MAX
+from evaltrail.core.outages import what_is_full
+from evaltrail.core.rpc.counting import read_varint
 from evaltrail.dataset.files.rows import OVERLONG, BadRow, Row, Table, check_row_count
 
-# Few, since a small dictionary of large values can stand for a great deal.
 _BATCH_ROWS = 64
-_VALUE_BYTES = 8
+_BATCH_BYTES_MAX = 2 * RECORD_TEXT_MAX
+_DICTIONARY_PAGE = b"\x15\x04\x15"  # In Thrift: the page's type, and the tag of its size.
 _ROW_VALUES_MAX = RECORD_BYTES_MAX // 2  # Each takes a digit and a comma.
 _encode = msgspec.json.Encoder(enc_hook=str, decimal_format="number").encode
 
@@ -31,8 +33,10 @@ def open_parquet(file: IO[bytes]) -> Iterator[Table]:
                 raise too_large("the file, once decompressed,", FILE_BYTES_MAX)
             check_row_count(parquet.metadata.num_rows)
             columns = tuple(parquet.schema_arrow.names)
-            yield Table("parquet", _rows(parquet, columns), columns)
+            yield Table("parquet", _rows(_batches(parquet, file), columns), columns)
     except (pyarrow.ArrowException, OSError, ValueError, KeyError, OverflowError) as error:
+        if what_is_full(error):
+            raise
         raise Invalid(f"the Parquet file cannot be read: {error}") from None
 
 
@@ -43,15 +47,27 @@ def _list_values(parquet: Any, group: Any) -> int:
     return sum(group.column(n).num_values for n in in_lists)
 
 
-def _batches(parquet: Any) -> Iterator[Any]:
-    """Every row of a group may stand for all that the group holds, so large ones go in few rows."""
+def _repeatable_bytes(file: IO[bytes], column: Any) -> int:
+    """The most that one of its values can stand for without taking that room in the file."""
+    if "DELTA_BYTE_ARRAY" in column.encodings:
+        return int(column.total_uncompressed_size)
+    # Only the header of its own page has a dictionary's size.
+    start = column.dictionary_page_offset or column.data_page_offset
+    file.seek(start)
+    header = file.read(16).ljust(16, b"\0")
+    return read_varint(header, 3)[0] // 2 if header.startswith(_DICTIONARY_PAGE) else 0
+
+
+def _batches(parquet: Any, file: IO[bytes]) -> Iterator[Any]:
+    """The more that a row may stand for, the fewer are read at a time."""
     size = 0
     for index in range(parquet.num_row_groups):
         group = parquet.metadata.row_group(index)
         values = _list_values(parquet, group)
         if values > group.num_rows * _ROW_VALUES_MAX:
             raise too_large("a row of this file, once decompressed,", RECORD_BYTES_MAX)
-        rows = FILE_BYTES_MAX // (1 + group.total_byte_size + values * _VALUE_BYTES)
+        repeatable = sum(_repeatable_bytes(file, group.column(n)) for n in range(group.num_columns))
+        rows = _BATCH_BYTES_MAX // (1 + repeatable + values)
         rows = max(1, min(rows, _BATCH_ROWS))
         for batch in parquet.iter_batches(rows, row_groups=[index], use_threads=False):
             size += batch.nbytes
@@ -60,9 +76,9 @@ def _batches(parquet: Any) -> Iterator[Any]:
             yield batch
 
 
-def _rows(parquet: Any, columns: tuple[str, ...]) -> Iterator[Row | BadRow]:
+def _rows(batches: Iterator[Any], columns: tuple[str, ...]) -> Iterator[Row | BadRow]:
     number = 0
-    for batch in _batches(parquet):
+    for batch in batches:
         if batch.num_rows == 1 and batch.nbytes > RECORD_TEXT_MAX:
             number += 1
             yield BadRow(number, OVERLONG)

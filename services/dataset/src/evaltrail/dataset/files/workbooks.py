@@ -18,6 +18,7 @@ from openpyxl.utils.escape import unescape
 from evaltrail.api.v1.dataset_pb2 import ImportOptions
 from evaltrail.core.errors import Invalid, TooLarge
 from evaltrail.core.limits import FILE_BYTES_MAX, MEGABYTE, too_large
+from evaltrail.core.outages import what_is_full
 from evaltrail.dataset.files.grids import TOP_ROWS, Line, find_header, read_grid, with_content
 from evaltrail.dataset.files.rows import HeaderScore, Table
 
@@ -70,6 +71,8 @@ def open_workbook(file: IO[bytes], options: ImportOptions, score: HeaderScore) -
             table.sheet = sheet
             yield table
     except _DAMAGE as error:
+        if what_is_full(error):
+            raise
         raise Invalid(f"the file cannot be read as an .xlsx workbook: {error}") from None
 
 
