@@ -83,7 +83,7 @@ def _line_breaks(file: IO[bytes]) -> int:
 
 def _count_rows(lines: Iterator[str], table: Table) -> None:
     """So that the refusal need not wait until millions of rows have been made into items."""
-    filled = (not line.isspace() for line in lines)
+    filled: Iterator[bool] = (not line.isspace() for line in lines)
     if table.format == "csv":
         filled = map(any, csv.reader(lines, delimiter=table.delimiter or "\x1f"))
     with suppress(csv.Error):  # The rows are counted again as they are read.
