@@ -26,7 +26,7 @@ def test_an_erased_item_leaves_every_version_its_rows_and_the_disk(stack, api, m
 
     assert erased == {"version": 5, "missing": ["typo"], "erasedRowCount": 1}
     assert files_holding(stack, secret) == files_holding(stack, secret.upper()) == []
-    assert search(api, secret) == {"items": [], "rows": [], "traces": [], "nextCursor": None}
+    assert not any(search(api, secret).values())
     versions = api.get(f"{path}/versions")["versions"]
     assert [each["itemCount"] for each in versions] == [2, 2, 3, 3, 2]
     for each in versions:

@@ -1,15 +1,19 @@
 from playwright.sync_api import expect
 
 from tests.support import numbered_items
+from tests.trace.support import exchange, send
 from tests.web.support import fill, press, rows_of
 
 
-def test_an_admin_erases_a_row_and_an_item_and_sets_a_retention(page, api, stack):
+def test_an_admin_erases_a_row_an_item_and_a_trace_and_sets_a_retention(page, api, stack):
     dataset, experiment = api.dataset(numbered_items(2)), api.experiment([{"id": "r", "input": 1}])
+    trace = exchange("q", "a")
+    send(api, trace)
     page.on("dialog", lambda question: question.accept())
     for address, home in (
         (f"/datasets/{dataset}/item?id=i0", f"/datasets/{dataset}"),
         (f"/experiments/{experiment}/row?id=r", f"/experiments/{experiment}"),
+        (f"/traces/{trace['traceId']}", "/traces"),
     ):
         page.goto(address)
         press(page, "Erase")
@@ -18,6 +22,7 @@ def test_an_admin_erases_a_row_and_an_item_and_sets_a_retention(page, api, stack
         ["i1"],
         [],
     )
+    assert api.get("traces")["traces"] == []
 
     page.goto("/settings/projects")
     press(page, "Edit")

@@ -8,13 +8,13 @@ import click
 from evaltrail.cli.commands.options import Failure, client_command, yes_option
 from evaltrail.cli.output import confirm_erasure, print_json, print_table, say
 from evaltrail.sdk.client import AsyncClient
-from evaltrail.sdk.transport import path_of
 from evaltrail.sdk.wording import counted
 
-_KINDS = ("items", "rows", "traces")
+_KINDS = ("items", "rows", "traces", "scores")
 # A run or an exporter may copy the text while it is being erased.
 _ROUNDS_MAX = 3
 _IDS_PER_REQUEST = 100_000
+_TRACES_PER_REQUEST = 500
 
 Found = dict[str, list[Any]]
 
@@ -26,7 +26,8 @@ async def _search(client: AsyncClient, text: str) -> Found:
         page = await client.rest.request("POST", "erasures:search", body=body, idempotency_key=None)
         for kind in _KINDS:
             found[kind] += page[kind]
-        if not page["nextCursor"]:
+        if not page["nextCursor"]:  # A trace's spans may be on several pages.
+            found["traces"] = list({tuple(t.values()): t for t in found["traces"]}.values())
             return found
         body["cursor"] = page["nextCursor"]
 
@@ -40,9 +41,15 @@ async def _erase(client: AsyncClient, found: Found) -> None:
     for route, ids in by_route.items():
         for start in range(0, len(ids), _IDS_PER_REQUEST):
             await client.rest.post(route, ids=ids[start : start + _IDS_PER_REQUEST])
+    by_project = defaultdict(list)
     for trace in found["traces"]:
-        route = path_of("traces/{}:erase", trace["traceId"])
-        await client.rest.post(route, projectId=trace["projectId"])
+        by_project["traces:erase", trace["projectId"]].append(trace["traceId"])
+    for score in found["scores"]:
+        by_project["trace-scores:erase", score["projectId"]].append(score["id"])
+    for (route, project_id), ids in by_project.items():
+        for start in range(0, len(ids), _TRACES_PER_REQUEST):
+            some = ids[start : start + _TRACES_PER_REQUEST]
+            await client.rest.post(route, projectId=project_id, ids=some)
 
 
 def _in_words(found: Found) -> str:
@@ -74,6 +81,7 @@ async def erase(
                 *(["item", each["datasetName"], each["id"]] for each in found["items"]),
                 *(["row", each["experimentName"], each["id"]] for each in found["rows"]),
                 *(["trace", each["projectId"], each["traceId"]] for each in found["traces"]),
+                *(["score", each["projectId"], each["id"]] for each in found["scores"]),
             ],
         )
     if dry_run or not _in_words(found):

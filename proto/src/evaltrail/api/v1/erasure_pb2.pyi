@@ -53,6 +53,7 @@ class SearchTextResponse(_message.Message):
     ROWS_FIELD_NUMBER: _builtins.int
     TRACES_FIELD_NUMBER: _builtins.int
     NEXT_CURSOR_FIELD_NUMBER: _builtins.int
+    SCORES_FIELD_NUMBER: _builtins.int
     next_cursor: _builtins.str
     """A long search comes in pages, and one of them may be empty."""
     @_builtins.property
@@ -60,7 +61,13 @@ class SearchTextResponse(_message.Message):
     @_builtins.property
     def rows(self) -> _containers.RepeatedCompositeFieldContainer[Global___RowMatch]: ...
     @_builtins.property
-    def traces(self) -> _containers.RepeatedCompositeFieldContainer[Global___TraceMatch]: ...
+    def traces(self) -> _containers.RepeatedCompositeFieldContainer[Global___TraceMatch]:
+        """A trace can come again on a later page."""
+
+    @_builtins.property
+    def scores(self) -> _containers.RepeatedCompositeFieldContainer[Global___ScoreMatch]:
+        """Scores and comments that have a subject and no trace."""
+
     def __init__(
         self,
         *,
@@ -68,10 +75,11 @@ class SearchTextResponse(_message.Message):
         rows: _abc.Iterable[Global___RowMatch] | None = ...,
         traces: _abc.Iterable[Global___TraceMatch] | None = ...,
         next_cursor: _builtins.str | None = ...,
+        scores: _abc.Iterable[Global___ScoreMatch] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_next_cursor", b"_next_cursor", "next_cursor", b"next_cursor"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_next_cursor", b"_next_cursor", "items", b"items", "next_cursor", b"next_cursor", "rows", b"rows", "traces", b"traces"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_next_cursor", b"_next_cursor", "items", b"items", "next_cursor", b"next_cursor", "rows", b"rows", "scores", b"scores", "traces", b"traces"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__next_cursor: _TypeAlias = _typing.Literal["next_cursor"]  # noqa: Y015
     _WhichOneofArgType__next_cursor: _TypeAlias = _typing.Literal["_next_cursor", b"_next_cursor"]  # noqa: Y015
@@ -150,6 +158,28 @@ class TraceMatch(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___TraceMatch: _TypeAlias = TraceMatch  # noqa: Y015
+
+@_typing.final
+class ScoreMatch(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ID_FIELD_NUMBER: _builtins.int
+    PROJECT_ID_FIELD_NUMBER: _builtins.int
+    id: _builtins.str
+    project_id: _builtins.str
+    def __init__(
+        self,
+        *,
+        id: _builtins.str = ...,
+        project_id: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id", "project_id", b"project_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ScoreMatch: _TypeAlias = ScoreMatch  # noqa: Y015
 
 @_typing.final
 class FindTextRequest(_message.Message):

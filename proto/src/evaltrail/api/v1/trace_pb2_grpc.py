@@ -75,6 +75,21 @@ class TraceServiceStub:
                 request_serializer=evaltrail_dot_api_dot_v1_dot_trace__pb2.AddTracesToDatasetRequest.SerializeToString,
                 response_deserializer=evaltrail_dot_api_dot_v1_dot_trace__pb2.AddTracesToDatasetResponse.FromString,
                 _registered_method=True)
+        self.EraseTrace = channel.unary_unary(
+                '/evaltrail.api.v1.TraceService/EraseTrace',
+                request_serializer=evaltrail_dot_api_dot_v1_dot_trace__pb2.EraseTraceRequest.SerializeToString,
+                response_deserializer=evaltrail_dot_api_dot_v1_dot_trace__pb2.EraseTraceResponse.FromString,
+                _registered_method=True)
+        self.EraseTraces = channel.unary_unary(
+                '/evaltrail.api.v1.TraceService/EraseTraces',
+                request_serializer=evaltrail_dot_api_dot_v1_dot_trace__pb2.EraseTracesRequest.SerializeToString,
+                response_deserializer=evaltrail_dot_api_dot_v1_dot_trace__pb2.EraseTracesResponse.FromString,
+                _registered_method=True)
+        self.EraseTraceScores = channel.unary_unary(
+                '/evaltrail.api.v1.TraceService/EraseTraceScores',
+                request_serializer=evaltrail_dot_api_dot_v1_dot_trace__pb2.EraseTraceScoresRequest.SerializeToString,
+                response_deserializer=evaltrail_dot_api_dot_v1_dot_trace__pb2.EraseTraceScoresResponse.FromString,
+                _registered_method=True)
 
 
 class TraceServiceServicer:
@@ -137,6 +152,27 @@ class TraceServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def EraseTrace(self, request, context):
+        """Erases a trace's spans, scores and comments, and any that come later. Rows and items stay.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def EraseTraces(self, request, context):
+        """Erases several traces of a project, in about the time that one takes.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def EraseTraceScores(self, request, context):
+        """Erases scores and comments, with all that they ever held.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_TraceServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -179,6 +215,21 @@ def add_TraceServiceServicer_to_server(servicer, server):
                     servicer.AddTracesToDataset,
                     request_deserializer=evaltrail_dot_api_dot_v1_dot_trace__pb2.AddTracesToDatasetRequest.FromString,
                     response_serializer=evaltrail_dot_api_dot_v1_dot_trace__pb2.AddTracesToDatasetResponse.SerializeToString,
+            ),
+            'EraseTrace': grpc.unary_unary_rpc_method_handler(
+                    servicer.EraseTrace,
+                    request_deserializer=evaltrail_dot_api_dot_v1_dot_trace__pb2.EraseTraceRequest.FromString,
+                    response_serializer=evaltrail_dot_api_dot_v1_dot_trace__pb2.EraseTraceResponse.SerializeToString,
+            ),
+            'EraseTraces': grpc.unary_unary_rpc_method_handler(
+                    servicer.EraseTraces,
+                    request_deserializer=evaltrail_dot_api_dot_v1_dot_trace__pb2.EraseTracesRequest.FromString,
+                    response_serializer=evaltrail_dot_api_dot_v1_dot_trace__pb2.EraseTracesResponse.SerializeToString,
+            ),
+            'EraseTraceScores': grpc.unary_unary_rpc_method_handler(
+                    servicer.EraseTraceScores,
+                    request_deserializer=evaltrail_dot_api_dot_v1_dot_trace__pb2.EraseTraceScoresRequest.FromString,
+                    response_serializer=evaltrail_dot_api_dot_v1_dot_trace__pb2.EraseTraceScoresResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -398,6 +449,87 @@ class TraceService:
             '/evaltrail.api.v1.TraceService/AddTracesToDataset',
             evaltrail_dot_api_dot_v1_dot_trace__pb2.AddTracesToDatasetRequest.SerializeToString,
             evaltrail_dot_api_dot_v1_dot_trace__pb2.AddTracesToDatasetResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def EraseTrace(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/evaltrail.api.v1.TraceService/EraseTrace',
+            evaltrail_dot_api_dot_v1_dot_trace__pb2.EraseTraceRequest.SerializeToString,
+            evaltrail_dot_api_dot_v1_dot_trace__pb2.EraseTraceResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def EraseTraces(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/evaltrail.api.v1.TraceService/EraseTraces',
+            evaltrail_dot_api_dot_v1_dot_trace__pb2.EraseTracesRequest.SerializeToString,
+            evaltrail_dot_api_dot_v1_dot_trace__pb2.EraseTracesResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def EraseTraceScores(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/evaltrail.api.v1.TraceService/EraseTraceScores',
+            evaltrail_dot_api_dot_v1_dot_trace__pb2.EraseTraceScoresRequest.SerializeToString,
+            evaltrail_dot_api_dot_v1_dot_trace__pb2.EraseTraceScoresResponse.FromString,
             options,
             channel_credentials,
             insecure,

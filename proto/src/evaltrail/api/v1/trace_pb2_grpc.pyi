@@ -49,6 +49,12 @@ class TraceServiceStub:
     """Lists scores and comments, newest first."""
     AddTracesToDataset: _grpc.UnaryUnaryMultiCallable[_trace_pb2.AddTracesToDatasetRequest, _trace_pb2.AddTracesToDatasetResponse]
     """Makes items of traces or spans, in one version. Adding one again edits its item."""
+    EraseTrace: _grpc.UnaryUnaryMultiCallable[_trace_pb2.EraseTraceRequest, _trace_pb2.EraseTraceResponse]
+    """Erases a trace's spans, scores and comments, and any that come later. Rows and items stay."""
+    EraseTraces: _grpc.UnaryUnaryMultiCallable[_trace_pb2.EraseTracesRequest, _trace_pb2.EraseTracesResponse]
+    """Erases several traces of a project, in about the time that one takes."""
+    EraseTraceScores: _grpc.UnaryUnaryMultiCallable[_trace_pb2.EraseTraceScoresRequest, _trace_pb2.EraseTraceScoresResponse]
+    """Erases scores and comments, with all that they ever held."""
 
 @_typing.type_check_only
 class TraceServiceAsyncStub(TraceServiceStub):
@@ -71,6 +77,12 @@ class TraceServiceAsyncStub(TraceServiceStub):
     """Lists scores and comments, newest first."""
     AddTracesToDataset: _aio.UnaryUnaryMultiCallable[_trace_pb2.AddTracesToDatasetRequest, _trace_pb2.AddTracesToDatasetResponse]  # type: ignore[assignment]
     """Makes items of traces or spans, in one version. Adding one again edits its item."""
+    EraseTrace: _aio.UnaryUnaryMultiCallable[_trace_pb2.EraseTraceRequest, _trace_pb2.EraseTraceResponse]  # type: ignore[assignment]
+    """Erases a trace's spans, scores and comments, and any that come later. Rows and items stay."""
+    EraseTraces: _aio.UnaryUnaryMultiCallable[_trace_pb2.EraseTracesRequest, _trace_pb2.EraseTracesResponse]  # type: ignore[assignment]
+    """Erases several traces of a project, in about the time that one takes."""
+    EraseTraceScores: _aio.UnaryUnaryMultiCallable[_trace_pb2.EraseTraceScoresRequest, _trace_pb2.EraseTraceScoresResponse]  # type: ignore[assignment]
+    """Erases scores and comments, with all that they ever held."""
 
 class TraceServiceServicer(metaclass=_abc_1.ABCMeta):
     """Traces of your application. They come in by OTLP, which the same process serves."""
@@ -138,5 +150,29 @@ class TraceServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_trace_pb2.AddTracesToDatasetResponse, _abc.Awaitable[_trace_pb2.AddTracesToDatasetResponse]]:
         """Makes items of traces or spans, in one version. Adding one again edits its item."""
+
+    @_abc_1.abstractmethod
+    def EraseTrace(
+        self,
+        request: _trace_pb2.EraseTraceRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_trace_pb2.EraseTraceResponse, _abc.Awaitable[_trace_pb2.EraseTraceResponse]]:
+        """Erases a trace's spans, scores and comments, and any that come later. Rows and items stay."""
+
+    @_abc_1.abstractmethod
+    def EraseTraces(
+        self,
+        request: _trace_pb2.EraseTracesRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_trace_pb2.EraseTracesResponse, _abc.Awaitable[_trace_pb2.EraseTracesResponse]]:
+        """Erases several traces of a project, in about the time that one takes."""
+
+    @_abc_1.abstractmethod
+    def EraseTraceScores(
+        self,
+        request: _trace_pb2.EraseTraceScoresRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_trace_pb2.EraseTraceScoresResponse, _abc.Awaitable[_trace_pb2.EraseTraceScoresResponse]]:
+        """Erases scores and comments, with all that they ever held."""
 
 def add_TraceServiceServicer_to_server(servicer: TraceServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1f\x65valtrail/events/v1/trace.proto\x12\x13\x65valtrail.events.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"@\n\x12TraceScoresWritten\x12\x13\n\x0bscore_count\x18\x01 \x01(\x03\x12\x15\n\rcomment_count\x18\x02 \x01(\x03\"\x9b\x01\n\tSpanBatch\x12/\n\x0breceived_at\x18\x01 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x13\n\x0bproject_ids\x18\x02 \x03(\t\x12\x15\n\rexperiment_id\x18\x03 \x01(\t\x12\r\n\x05parts\x18\x04 \x03(\x04\x12\x0c\n\x04rest\x18\x05 \x01(\x0c\x12\x14\n\x0c\x63opied_bytes\x18\x06 \x01(\x04\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1f\x65valtrail/events/v1/trace.proto\x12\x13\x65valtrail.events.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"@\n\x12TraceScoresWritten\x12\x13\n\x0bscore_count\x18\x01 \x01(\x03\x12\x15\n\rcomment_count\x18\x02 \x01(\x03\"\r\n\x0bTraceErased\"\"\n\x11TraceScoresErased\x12\r\n\x05\x63ount\x18\x01 \x01(\x03\"\xab\x01\n\tSpanBatch\x12/\n\x0breceived_at\x18\x01 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x13\n\x0bproject_ids\x18\x02 \x03(\t\x12\x15\n\rexperiment_id\x18\x03 \x01(\t\x12\r\n\x05parts\x18\x04 \x03(\x04\x12\x0c\n\x04rest\x18\x05 \x01(\x0c\x12\x14\n\x0c\x63opied_bytes\x18\x06 \x01(\x04\x12\x0e\n\x06origin\x18\x07 \x01(\x04\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -34,6 +34,10 @@ if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_TRACESCORESWRITTEN']._serialized_start=89
   _globals['_TRACESCORESWRITTEN']._serialized_end=153
-  _globals['_SPANBATCH']._serialized_start=156
-  _globals['_SPANBATCH']._serialized_end=311
+  _globals['_TRACEERASED']._serialized_start=155
+  _globals['_TRACEERASED']._serialized_end=168
+  _globals['_TRACESCORESERASED']._serialized_start=170
+  _globals['_TRACESCORESERASED']._serialized_end=204
+  _globals['_SPANBATCH']._serialized_start=207
+  _globals['_SPANBATCH']._serialized_end=378
 # @@protoc_insertion_point(module_scope)

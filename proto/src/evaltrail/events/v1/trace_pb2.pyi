@@ -44,6 +44,42 @@ class TraceScoresWritten(_message.Message):
 Global___TraceScoresWritten: _TypeAlias = TraceScoresWritten  # noqa: Y015
 
 @_typing.final
+class TraceErased(_message.Message):
+    """One entry for each trace, whose id is its target. Its scores and comments leave the chunks."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___TraceErased: _TypeAlias = TraceErased  # noqa: Y015
+
+@_typing.final
+class TraceScoresErased(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    COUNT_FIELD_NUMBER: _builtins.int
+    count: _builtins.int
+    def __init__(
+        self,
+        *,
+        count: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["count", b"count"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___TraceScoresErased: _TypeAlias = TraceScoresErased  # noqa: Y015
+
+@_typing.final
 class SpanBatch(_message.Message):
     """Not an event: one OTLP request, in the stream of spans."""
 
@@ -55,11 +91,14 @@ class SpanBatch(_message.Message):
     PARTS_FIELD_NUMBER: _builtins.int
     REST_FIELD_NUMBER: _builtins.int
     COPIED_BYTES_FIELD_NUMBER: _builtins.int
+    ORIGIN_FIELD_NUMBER: _builtins.int
     experiment_id: _builtins.str
     """From the request's header."""
     rest: _builtins.bytes
     copied_bytes: _builtins.int
     """What the request grows by when each span gets a copy of its resource."""
+    origin: _builtins.int
+    """In the copy that an erasure leaves of a request: the sequence at which the request first stood."""
     @_builtins.property
     def received_at(self) -> _timestamp_pb2.Timestamp: ...
     @_builtins.property
@@ -79,10 +118,11 @@ class SpanBatch(_message.Message):
         parts: _abc.Iterable[_builtins.int] | None = ...,
         rest: _builtins.bytes = ...,
         copied_bytes: _builtins.int = ...,
+        origin: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["received_at", b"received_at"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["copied_bytes", b"copied_bytes", "experiment_id", b"experiment_id", "parts", b"parts", "project_ids", b"project_ids", "received_at", b"received_at", "rest", b"rest"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["copied_bytes", b"copied_bytes", "experiment_id", b"experiment_id", "origin", b"origin", "parts", b"parts", "project_ids", b"project_ids", "received_at", b"received_at", "rest", b"rest"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

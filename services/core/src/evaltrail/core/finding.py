@@ -1,11 +1,11 @@
 """Looking for a text in all that users wrote, whatever its spelling in JSON."""
 
+import json
 import re
 import time
-from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
+from collections.abc import AsyncIterator, Iterable, Iterator, Mapping, Sequence
 from typing import TypeVar
 
-import msgspec
 from asyncpg import Record
 from google.protobuf.message import Message
 
@@ -15,8 +15,19 @@ from evaltrail.core.limits import check_text
 
 PAGE_SECONDS = 20
 PAGE_MATCHES = 10_000
+_ESCAPES = re.compile(r'(?:\\u[0-9a-fA-F]{4}|\\["\\/bfnrt])+')
+_ESCAPINGS_MAX = 16
 
 M = TypeVar("M", bound=Message)
+
+
+def _readings(text: str) -> Iterator[str]:
+    """With one more layer of escapes undone in each. The JSON may be cut short, or inside prose."""
+    for _ in range(_ESCAPINGS_MAX):
+        yield text
+        text, count = _ESCAPES.subn(lambda run: json.loads(f'"{run[0]}"'), text)
+        if not count:
+            return
 
 
 class Needle:
@@ -26,6 +37,8 @@ class Needle:
             raise Invalid('"text" is missing or blank')
         self._text = text.strip().lower()
         self._word = max(re.findall("[a-z0-9]+", self._text), key=len, default="").encode()
+        # Protobuf does not keep a number as its digits.
+        self.is_number = bool(re.fullmatch(r"-?[\d.]+", self._text))
 
     def may_be_in(self, data: bytes) -> bool:
         """A quick test on serialized messages. JSON can escape even a plain letter."""
@@ -34,7 +47,7 @@ class Needle:
     def is_in(self, value: object) -> bool:
         match value:
             case str():
-                return self._text in value.lower() or ("\\" in value and self._is_in_json(value))
+                return any(self._text in each.lower() for each in _readings(value))
             case bytes():
                 return self.is_in(value.decode(errors="replace"))
             case Message():
@@ -44,12 +57,6 @@ class Needle:
             case Iterable():
                 return any(map(self.is_in, value))
         return self._text in str(value)
-
-    def _is_in_json(self, text: str) -> bool:
-        try:
-            return self.is_in(msgspec.json.decode(text))
-        except (msgspec.DecodeError, RecursionError):
-            return False
 
     def among(self, records: Sequence[bytes], kind: type[M]) -> list[M]:
         return list(filter(self.is_in, map(kind.FromString, filter(self.may_be_in, records))))

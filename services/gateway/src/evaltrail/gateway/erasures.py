@@ -8,7 +8,7 @@ from evaltrail.core.paging import cursor_of, read_cursor
 from evaltrail.core.rpc.calls import Call
 from evaltrail.core.rpc.peers import CALL_SECONDS_MAX, Peers
 
-_HOSTS = ("dataset", "experiment")
+_HOSTS = ("dataset", "experiment", "trace")
 
 
 class ErasureService:

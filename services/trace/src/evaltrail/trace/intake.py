@@ -1,9 +1,9 @@
 """From the stream of spans into the tables, and out of them when their time is up."""
 
 import asyncio
-from collections import deque
+from collections import defaultdict, deque
 from datetime import UTC, datetime, timedelta
-from typing import Any
+from typing import Any, NamedTuple
 
 import asyncpg
 from prometheus_client import Gauge
@@ -16,7 +16,7 @@ from evaltrail.core.telemetry import log
 from evaltrail.events.v1.trace_pb2 import SpanBatch
 from evaltrail.trace import spans
 from evaltrail.trace.sql import SQL
-from evaltrail.trace.stream import SpanStream
+from evaltrail.trace.stream import Request, SpanStream
 
 INTERVAL_SECONDS = 0.5
 READ_WAIT_SECONDS_MAX = 30
@@ -36,10 +36,40 @@ _BAD_VALUES = (
 BACKLOG = Gauge("evaltrail_span_backlog_bytes", "Spans taken in here that are not yet readable")
 
 
-def _rows(group: list[tuple[SpanBatch, bytes]]) -> list[tuple[Any, ...]]:
-    """A span that comes again replaces the earlier one."""
-    rows = {row[:3]: row for batch, data in group for row in spans.rows_of(batch, data)}
-    return list(rows.values())
+class _Found(NamedTuple):
+    """What a group of requests holds."""
+
+    # The last value of each is its request's origin.
+    rows: list[tuple[Any, ...]]
+    # The requests that have spans of each trace, by its id and its project's.
+    sequences: dict[tuple[str, str], set[int]]
+    copy_origins: set[int]
+
+
+def _read(group: list[Request]) -> _Found:
+    """A span that comes again replaces the earlier one. A copy stands where its request stood."""
+    rows, sequences = {}, defaultdict[tuple[str, str], set[int]](set)
+    for request in sorted(group, key=lambda each: each.origin):
+        origin = (request.origin,)
+        for row in spans.rows_of(request.batch, request.data or b""):
+            rows[row[:3]] = row + origin
+            sequences[row[:2]].add(request.sequence)
+    return _Found(list(rows.values()), sequences, {each.batch.origin for each in group} - {0})
+
+
+async def _admitted(db: Db, found: _Found) -> list[tuple[Any, ...]]:
+    """Without the spans of erased traces, and the copies that would undo a resend."""
+    rows = found.rows
+    erased = await db.fetch(SQL["find_erased_traces"], *zip(*found.sequences, strict=True))
+    if keys := set(map(tuple, erased)):
+        late = {sequence for key in keys for sequence in found.sequences[key]}
+        await db.execute(SQL["note_late_batches"], list(late))
+        rows = [row for row in rows if row[:2] not in keys]
+    if copies := [(*row[:3], row[-1]) for row in rows if row[-1] in found.copy_origins]:
+        newer = await db.fetch(SQL["list_newer_spans"], *zip(*copies, strict=True))
+        stale = {copies[place - 1][:3] for (place,) in newer}
+        rows = [row for row in rows if row[:3] not in stale]
+    return rows
 
 
 async def _store_rows(db: Db, rows: list[tuple[Any, ...]]) -> None:
@@ -47,7 +77,7 @@ async def _store_rows(db: Db, rows: list[tuple[Any, ...]]) -> None:
     try:
         async with db.transaction():
             await db.execute(SQL["drop_spans"], *zip(*(row[:3] for row in rows), strict=True))
-            await insert(db, "spans", spans.COLUMNS, rows, len(rows))
+            await insert(db, "spans", (*spans.COLUMNS, "origin"), rows, len(rows))
             await db.execute(SQL["summarise_traces"], *zip(*{row[:2] for row in rows}, strict=True))
     except _BAD_VALUES:
         if half := len(rows) // 2:
@@ -87,7 +117,7 @@ class Intake(Poller):
         ((position,),) = await self._store.fetch(SQL["read_position"])
         head = await self._stream.head(at_least=position)
         if head < position:  # The stream was lost, and has begun again.
-            await self._store_group(position, 0, [])
+            await self._store_group(position, 0, _read([]))
             position = 0
         while position < head and (moved := await self._project_after(position)):
             position = moved
@@ -99,28 +129,30 @@ class Intake(Poller):
             self.backlog_bytes -= self._backlog.popleft()[1]
 
     async def _project_after(self, position: int) -> int | None:
-        group, size, last = list[tuple[SpanBatch, bytes]](), 0, None
-        async for last, batch, data in self._stream.batches(position):  # noqa: B007
-            if data is not None:
-                group.append((batch, data))
-                size += len(data) + batch.copied_bytes
+        group, size, last = list[Request](), 0, None
+        async for request in self._stream.requests(position):
+            last = request.sequence
+            if request.data:
+                group.append(request)
+                size += len(request.data) + request.batch.copied_bytes
             if size > _GROUP_BYTES_TARGET or len(group) == _GROUP_BATCHES_MAX:
                 break
         if last is None:
             return None
         # In a thread, so that further requests are acknowledged meanwhile.
-        return await self._store_group(position, last, await asyncio.to_thread(_rows, group))
+        return await self._store_group(position, last, await asyncio.to_thread(_read, group))
 
-    async def _store_group(self, position: int, last: int, rows: list[tuple[Any, ...]]) -> int:
+    async def _store_group(self, position: int, last: int, found: _Found) -> int:
         """Returns the position afterwards, which another replica may have moved instead."""
         async with self._store.scratch() as db:
-            if await db.fetchval(SQL["move_position"], position, last) and rows:
+            is_mine = await db.fetchval(SQL["move_position"], position, last)
+            if is_mine and found.rows and (rows := await _admitted(db, found)):
                 await _store_rows(db, rows)
             return int(await db.fetchval(SQL["read_position"]))
 
     async def expire(self) -> None:
-        count = _EXPIRED_AT_ONCE
+        oldest, count = datetime.now(UTC) - self._retention, _EXPIRED_AT_ONCE
         while count == _EXPIRED_AT_ONCE:
             async with self._store.scratch() as db:
-                oldest = datetime.now(UTC) - self._retention
                 count = await db.fetchval(SQL["expire_traces"], oldest, _EXPIRED_AT_ONCE)
+        await self._stream.expire_copies(oldest)

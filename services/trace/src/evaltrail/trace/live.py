@@ -18,7 +18,7 @@ from evaltrail.core.rpc.statuses import Refused
 from evaltrail.core.store.store import Store
 from evaltrail.core.telemetry import log
 from evaltrail.trace import live_rules, reading
-from evaltrail.trace.scores import write_scores
+from evaltrail.trace.scores import TraceIsErased, write_scores
 from evaltrail.trace.sql import SQL
 
 TRACES_AT_ONCE = 16
@@ -89,6 +89,8 @@ class LiveScoring:
             )
         except OUTAGES:
             raise
+        except TraceIsErased:
+            pass  # While it was being judged.
         except Exception:
             log.exception("a trace cannot be scored", trace=trace.trace_id, evaluator=evaluator.id)
 

@@ -4,12 +4,15 @@ from datetime import timedelta
 
 from opentelemetry.proto.collector.trace.v1 import trace_service_pb2
 
-from evaltrail.api.v1 import trace_pb2
+from evaltrail.api.v1 import erasure_pb2, trace_pb2
 from evaltrail.api.v1.options_pb2 import ROLE_EDITOR
 from evaltrail.core.chores import Chore
 from evaltrail.core.poller import Poller
 from evaltrail.core.process import Process
 from evaltrail.trace.collecting import Collecting
+from evaltrail.trace.erasure.finding import Finder
+from evaltrail.trace.erasure.service import TraceErasure
+from evaltrail.trace.erasure.sweeper import Sweeper
 from evaltrail.trace.intake import Intake
 from evaltrail.trace.live import LiveScoring
 from evaltrail.trace.receiver import Receiver
@@ -28,7 +31,8 @@ PROJECTIONS = [SCORES]
 async def assemble(process: Process) -> None:
     settings, peers = process.settings, process.peers
     store = await process.open_store(PROJECTIONS, [str(__package__)], stories=STORIES)
-    stream, retention = SpanStream(process.nats), timedelta(days=settings.trace_retention_days)
+    stream = SpanStream(process.nats, settings.stall_seconds)
+    retention = timedelta(days=settings.trace_retention_days)
     await stream.declare(settings.nats_replicas, max_age=retention.total_seconds())
     intake = Intake(store, stream, retention)
     live = Chore(
@@ -38,8 +42,12 @@ async def assemble(process: Process) -> None:
         LIVE_INTERVAL_SECONDS,
         LIVE_PROJECTS_AT_ONCE,
     )
-    for work in (intake, live, Poller("old traces", intake.expire, EXPIRY_INTERVAL_SECONDS)):
+    expiry = Poller("old traces", intake.expire, EXPIRY_INTERVAL_SECONDS)
+    eraser, sweeper = process.eraser_for(store), Sweeper(store, stream, intake)
+    erasure = TraceErasure(store, eraser, stream, intake, sweeper)
+    for work in (intake, live, expiry, sweeper, erasure.late_scores(process.own_call)):
         process.in_background(work.run())
     traces = TraceService(store, intake, peers)
-    process.server.add(trace_pb2, "TraceService", traces, Collecting(traces, peers))
+    process.server.add(trace_pb2, "TraceService", traces, Collecting(traces, peers), erasure)
+    process.server.add(erasure_pb2, "FinderService", Finder(store, eraser, stream, sweeper))
     process.server.add(trace_service_pb2, "TraceService", Receiver(intake), role=ROLE_EDITOR)

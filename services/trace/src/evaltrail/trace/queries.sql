@@ -55,7 +55,8 @@ SELECT trace, project, name, start_time, end_time, received_at, span_count, erro
         environment, session_id, user_id, experiment_id, input_span_id, output_span_id)
      = (excluded.name, excluded.start_time, excluded.end_time, excluded.span_count, excluded.error_count,
         excluded.input_tokens, excluded.output_tokens, excluded.models, excluded.tags, excluded.environment,
-        excluded.session_id, excluded.user_id, excluded.experiment_id, excluded.input_span_id, excluded.output_span_id);
+        excluded.session_id, excluded.user_id, excluded.experiment_id, excluded.input_span_id, excluded.output_span_id),
+       received_at = least(old.received_at, excluded.received_at);
 
 -- name: expire_traces
 WITH expired AS (
@@ -115,6 +116,7 @@ SELECT $1, * FROM unnest($2::text[], $3::text[], $4::text[], $5::text[], $6::tim
 SELECT min(created_at) FROM scores WHERE project_id = $1 AND id = ANY ($2);
 
 -- name: forget_scores
+WITH erased AS (DELETE FROM erased_traces WHERE project_id = $1)
 DELETE FROM scores WHERE project_id = $1;
 
 -- name: list_scores
@@ -164,3 +166,72 @@ RETURNING true;
 -- name: uncount_live_score
 UPDATE live_counts SET count = count - 1
  WHERE evaluator_id = $1 AND hour = date_trunc('hour', now(), 'UTC') AND count > 0;
+
+-- name: list_newer_spans
+-- The places in these arrays, from 1, of spans that are stored from the same request or a later one.
+SELECT place FROM unnest($1::text[], $2::text[], $3::text[], $4::bigint[]) WITH ORDINALITY AS copy (trace, project, span, first, place)
+ WHERE EXISTS (SELECT FROM spans WHERE (trace_id, project_id, span_id) = (trace, project, span) AND origin >= first);
+
+-- name: find_erased_traces
+SELECT trace_id, project_id FROM unnest($1::text[], $2::text[]) AS asked (trace, project)
+  JOIN erased_traces ON (project_id, trace_id) = (project, trace);
+
+-- name: note_late_batches
+INSERT INTO late_batches SELECT unnest($1::bigint[]) ON CONFLICT DO NOTHING;
+
+-- name: list_late_batches
+SELECT sequence FROM late_batches ORDER BY sequence;
+
+-- name: forget_late_batch
+DELETE FROM late_batches WHERE sequence = $1;
+
+-- name: save_erased_traces
+INSERT INTO erased_traces (project_id, trace_id) SELECT $1, unnest($2::text[]);
+
+-- name: list_erased_traces
+SELECT project_id, trace_id FROM erased_traces;
+
+-- name: list_unerased_traces
+SELECT id FROM unnest($2::text[]) AS id
+ WHERE NOT EXISTS (SELECT FROM erased_traces WHERE (project_id, trace_id) = ($1, id));
+
+-- name: list_unswept_traces
+SELECT project_id, trace_id FROM erased_traces EXCEPT SELECT project_id, trace_id FROM swept_traces;
+
+-- name: note_swept_traces
+INSERT INTO swept_traces (project_id, trace_id) SELECT * FROM unnest($1::text[], $2::text[]) ON CONFLICT DO NOTHING;
+
+-- name: hold_intake
+-- It waits for spans that were let through just before their trace's erasure.
+SELECT FROM intake FOR UPDATE;
+
+-- name: drop_erased_traces
+WITH erased AS (
+    SELECT project_id, trace_id FROM erased_traces EXCEPT SELECT project_id, trace_id FROM swept_traces
+), span AS (
+    DELETE FROM spans USING erased WHERE (spans.trace_id, spans.project_id) = (erased.trace_id, erased.project_id)
+), waiting AS (
+    DELETE FROM unjudged USING erased WHERE (unjudged.trace_id, unjudged.project_id) = (erased.trace_id, erased.project_id)
+)
+DELETE FROM traces USING erased WHERE (traces.trace_id, traces.project_id) = (erased.trace_id, erased.project_id);
+
+-- name: list_projects_that_know_trace
+SELECT project_id FROM (
+    SELECT project_id FROM traces WHERE trace_id = $1
+     UNION SELECT project_id FROM scores WHERE trace_id = $1
+     UNION SELECT project_id FROM erased_traces WHERE trace_id = $1
+) AS known WHERE $2::text IS NULL OR project_id = $2;
+
+-- name: list_scored_projects
+SELECT id FROM entities WHERE kind = 'scores' AND ($1::text IS NULL OR id = $1) AND id > $2 ORDER BY id;
+
+-- name: find_score_ids
+SELECT id FROM scores WHERE trace_id = ANY ($2::text[]) AND project_id = $1
+ UNION SELECT id FROM scores WHERE project_id = $1 AND id = ANY ($3::text[]);
+
+-- name: drop_scores
+DELETE FROM scores WHERE project_id = $1 AND id = ANY ($2::text[]);
+
+-- name: list_late_scores
+SELECT project_id, trace_id FROM erased_traces AS erased
+ CROSS JOIN LATERAL (SELECT FROM scores WHERE trace_id = erased.trace_id AND project_id = erased.project_id LIMIT 1) AS late;

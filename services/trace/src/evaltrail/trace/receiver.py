@@ -18,7 +18,7 @@ from evaltrail.core.rpc.calls import Call
 from evaltrail.events.v1.trace_pb2 import SpanBatch
 from evaltrail.trace.conventions import first_text
 from evaltrail.trace.intake import Intake
-from evaltrail.trace.spans import attributes_of, is_acceptable
+from evaltrail.trace.spans import attributes_of, copied_bytes, is_acceptable
 
 BACKLOG_BYTES_MAX = 32 * MEGABYTE
 RESOURCES_MAX = 10_000
@@ -31,13 +31,6 @@ _UNACCEPTABLE = (
 )
 
 SPANS = Counter("evaltrail_spans", "Spans that were sent", ["outcome"])
-
-
-def _copied_bytes(request: otlp.ExportTraceServiceRequest) -> int:
-    return sum(
-        each.resource.ByteSize() * max(0, sum(len(scope.spans) for scope in each.scope_spans) - 1)
-        for each in request.resource_spans
-    )
 
 
 class Receiver:
@@ -53,7 +46,7 @@ class Receiver:
             raise TooLarge(f"a request has at most {RESOURCES_MAX:,} resources")
         headers, data = dict(call.headers), request.SerializeToString()
         batch = SpanBatch(experiment_id=first_text(headers, _EXPERIMENT_HEADERS) or "")
-        batch.copied_bytes = _copied_bytes(request)
+        batch.copied_bytes = copied_bytes(request)
         if len(data) + batch.copied_bytes > REQUEST_BYTES_MAX:
             what = "this request, with its resource's attributes counted once for each span,"
             raise too_large(what, REQUEST_BYTES_MAX)

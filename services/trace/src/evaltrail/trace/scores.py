@@ -1,6 +1,7 @@
 """Scores and comments on traces. Unlike spans they are events, and so are audited and kept."""
 
 import math
+import re
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 
@@ -19,11 +20,29 @@ from evaltrail.core.store.sql import Db
 from evaltrail.core.store.store import Store
 from evaltrail.core.times import moment, timestamp
 from evaltrail.events.v1.envelope_pb2 import Target
-from evaltrail.events.v1.trace_pb2 import TraceScoresWritten
+from evaltrail.events.v1.trace_pb2 import TraceErased, TraceScoresErased, TraceScoresWritten
 from evaltrail.trace.sql import SQL
 
 
+class TraceIsErased(Invalid):
+    default_reason = "TRACE_ERASED"
+
+
+def is_otlp_id(trace_id: str) -> bool:
+    """A score may also name its trace by any text."""
+    return bool(re.fullmatch("[0-9a-f]{32}", trace_id))
+
+
+def target_of(project_id: str, *trace_ids: str) -> Target:
+    """The journal is for good, so it gets no id that could be somebody's text."""
+    is_named = len(trace_ids) == 1 and is_otlp_id(trace_ids[0])
+    return Target(type="trace", id=trace_ids[0] if is_named else "", project_id=project_id)
+
+
 async def _apply(db: Db, change: Change) -> None:
+    if isinstance(change.event, TraceErased):
+        ids = [each.target.id for each in change.entries]
+        await db.execute(SQL["save_erased_traces"], change.entity_id, ids)
     async for records in change.batches:
         latest = {score.id: score for score in map(api.TraceScore.FromString, records)}
         rows = [
@@ -41,10 +60,15 @@ async def _apply(db: Db, change: Change) -> None:
 
 
 def _describe(event: Message) -> str:
-    if not isinstance(event, TraceScoresWritten):
-        raise unknown_event(event)
-    counts = ((event.score_count, "score"), (event.comment_count, "comment"))
-    return f"Gave traces {' and '.join(counted(*each) for each in counts if each[0])}"
+    match event:
+        case TraceScoresWritten():
+            counts = ((event.score_count, "score"), (event.comment_count, "comment"))
+            return f"Gave traces {' and '.join(counted(*each) for each in counts if each[0])}"
+        case TraceErased():
+            return "Erased a trace, with its scores and comments"
+        case TraceScoresErased():
+            return f"Erased {event.count:,} of the scores and comments on traces"
+    raise unknown_event(event)
 
 
 SCORES = Projection("scores", _apply, _describe, SQL["forget_scores"])
@@ -88,10 +112,12 @@ async def write_scores(
         return response
     named = sum(bool(score.name) for score in scores)
     event = TraceScoresWritten(score_count=named, comment_count=len(scores) - named)
-    traces = {score.trace_id for score in scores}
-    target = Target(
-        type="trace", id=traces.pop() if len(traces) == 1 else "", project_id=project_id
-    )
+    traces = list({score.trace_id for score in scores})
+    for trace_id, _ in await store.fetch(
+        SQL["find_erased_traces"], traces, [project_id] * len(traces)
+    ):
+        raise TraceIsErased(f'the trace "{trace_id}" has been erased, and takes no scores')
+    target = target_of(project_id, *traces)
     records = [score.SerializeToString() for score in scores]
     return await store.append(
         call, Entity(SCORES.kind, project_id), entry(call, event, target), records, response

@@ -1,5 +1,6 @@
 """The RPCs that read and score traces."""
 
+from collections.abc import Collection
 from datetime import datetime
 
 from evaltrail.api.v1 import trace_pb2 as api
@@ -22,6 +23,15 @@ from evaltrail.trace.sql import SQL
 
 PAGE_TRACES_MAX = 500
 LISTED_BYTES_MAX = 32 * 1024
+
+
+def choose_project(having: Collection[str], given_id: str) -> str:
+    """Of those that have a trace with the id."""
+    if DEFAULT_PROJECT in having:
+        return DEFAULT_PROJECT
+    if len(having) > 1:
+        raise Invalid(f'several projects have a trace "{given_id[:300]}"; give a "projectId"')
+    return next(iter(having), "")
 
 
 class TraceService:
@@ -70,9 +80,7 @@ class TraceService:
         except Unavailable:
             if not sent_to:  # One that was sent stays readable without its row.
                 raise
-        if len(rows) > 1 and DEFAULT_PROJECT not in rows:
-            raise Invalid(f'several projects have a trace "{given_id[:300]}"; give a "projectId"')
-        project_id = DEFAULT_PROJECT if DEFAULT_PROJECT in rows else next(iter(rows), "")
+        project_id = choose_project(rows, given_id)
         trace, found = await self._sent(project_id, trace_id), rows.get(project_id)
         trace = row_traces.with_row(trace, found) if found else trace
         if trace is None:

@@ -36,6 +36,13 @@ def is_acceptable(span: otlp.Span, *, may_be_large: bool) -> bool:
     return has_ids and not (may_be_large and span.ByteSize() > RECORD_BYTES_MAX)
 
 
+def copied_bytes(request: ExportTraceServiceRequest) -> int:
+    return sum(
+        each.resource.ByteSize() * max(0, sum(len(scope.spans) for scope in each.scope_spans) - 1)
+        for each in request.resource_spans
+    )
+
+
 def _value(value: AnyValue) -> Any:
     match kind := value.WhichOneof("value"):
         case "array_value":

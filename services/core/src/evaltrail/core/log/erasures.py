@@ -18,8 +18,12 @@ def ledger_of(entity: Entity) -> Entity:
     return Entity(f"{entity.kind}-erasures", entity.id)
 
 
-def overtaken() -> Unavailable:
-    return Unavailable("an erasure changed the content meanwhile; try again")
+class Overtaken(Unavailable):
+    """The work stood on content that has since changed."""
+
+
+def overtaken() -> Overtaken:
+    return Overtaken("an erasure changed the content meanwhile; try again")
 
 
 class Erasures:

@@ -20,7 +20,7 @@ from evaltrail.events.v1.envelope_pb2 import Envelope
 # Long enough for a cluster to elect a new leader.
 APPEND_SECONDS_MAX = 10
 _RESEND_PAUSE_SECONDS = 0.1
-_WRONG_LAST_SEQUENCE = (10071, 10164)
+WRONG_LAST_SEQUENCE = (10071, 10164)
 _NO_ANSWER = (nats.errors.TimeoutError, NoStreamResponseError, ServiceUnavailableError)
 
 
@@ -48,7 +48,7 @@ class Journal(Stream):
                 if what_is_full(error):
                     raise
             except APIError as error:
-                if error.err_code not in _WRONG_LAST_SEQUENCE:
+                if error.err_code not in WRONG_LAST_SEQUENCE:
                     raise
                 # A cluster also refuses while the append that is in the way is still in flight.
                 if stored := await self.next_of(entity, after):

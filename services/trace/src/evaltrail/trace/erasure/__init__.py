@@ -1,0 +1,1 @@
+"""Finding a text in spans and scores, and erasing traces and scores."""
