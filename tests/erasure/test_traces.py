@@ -109,6 +109,11 @@ def test_an_erased_trace_leaves_the_disk_and_the_others_stay_as_they_were(stack,
     refused(api.http.get(f"traces/{victim['traceId']}"), 404)
     events = api.get("audit", entityId=victim["traceId"], type="TraceErased")["events"]
     assert [each["actor"]["id"] for each in events] == [api.key_id]
+    written = api.get("audit", entityId=victim["traceId"], type="TraceScoresWritten")["events"]
+    changes = [api.get(f"audit/{each['id']}")["changes"] for each in written]
+    assert [[change["erased"] for change in each] for each in changes] == [[True], [True, True]]
+    verified = stack.command("verify")
+    assert verified.returncode == 0, verified.stdout + verified.stderr
 
     late = exchange("late", "a")
     ok(send(api, victim, late))

@@ -44,7 +44,9 @@ async def _apply(db: Db, change: Change) -> None:
         ids = [each.target.id for each in change.entries]
         await db.execute(SQL["save_erased_traces"], change.entity_id, ids)
     async for records in change.batches:
-        latest = {score.id: score for score in map(api.TraceScore.FromString, records)}
+        if not (written := list(filter(None, records))):  # An erased one is empty.
+            continue
+        latest = {score.id: score for score in map(api.TraceScore.FromString, written)}
         rows = [
             (
                 s.id,

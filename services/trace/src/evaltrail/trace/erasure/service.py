@@ -42,13 +42,14 @@ class _ScoreEdits:
     def plan(self, _event: Message, _entry: Entry) -> Edits:
         return Edits(records=self._edit)
 
-    def _edit(self, record: bytes) -> bytes | None:
+    def _edit(self, record: bytes) -> bytes:
+        """Records keep their places, since entries that share an envelope count them off."""
         score = api.TraceScore.FromString(record)
         if score.id not in self._score_ids and score.trace_id not in self._trace_ids:
             return record
         self.has_edited = True
         if score.id in self._score_ids:
-            return None
+            return b""
         # A later write moved it to another trace, where it keeps its place in lists.
         return api.TraceScore(id=score.id, created_at=score.created_at).SerializeToString()
 
