@@ -16,7 +16,12 @@ from evaltrail.cli.local import programs, servers
 from evaltrail.cli.local.ports import free_ports
 from evaltrail.cli.operator import restoring
 from evaltrail.cli.operator.backup_file import Backup, BackupWriter
+from evaltrail.core.log.content import Content
+from evaltrail.core.log.journal import unpack
 from evaltrail.core.log.streams import Stored
+from evaltrail.events.v1.access_pb2 import ProjectCreated
+from evaltrail.events.v1.envelope_pb2 import Envelope
+from evaltrail.events.v1.experiment_pb2 import ExperimentCreated
 from harness.stack import EVALTRAIL, eventually
 from tests.stack.history import every_read
 from tests.stack.operating import (
@@ -35,6 +40,12 @@ CONTENT, SPANS = "evaltrail-dataset-content", "evaltrail-trace-spans"
 
 def without_times(streams):
     return {name: [replace(each, time=None) for each in found] for name, found in streams.items()}
+
+
+def events_in(streams, service, kind):
+    for stored in streams[f"evaltrail-{service}-journal"]:
+        events = (unpack(entry.event) for entry in Envelope.FromString(stored.data).entries)
+        yield from (event for event in events if isinstance(event, kind))
 
 
 def test_restored_under_services_that_have_bootstrapped_every_read_is_the_same(recorded, empty):
@@ -146,13 +157,27 @@ def test_a_backup_taken_under_writes_and_overtaken_by_an_erasure_is_whole(
         succeed(copy.environment, "backup", tmp_path / "file")
 
     succeed(empty.environment, "restore", tmp_path / "file")
-    with empty, Api(empty.url, empty.admin_key) as api:
-        assert succeed(empty.environment, "verify")["whole"]
-        assert [item["id"] for item in api.items(dataset)] == ["kept"]
-        for project in api.all("projects", "projects"):
-            for made in api.all("experiments", "experiments", projectId=project["id"]):
-                if project["id"] != "default":
-                    assert len(api.items(made["datasetId"], version=made["datasetVersion"])) == 3
+    assert succeed(empty.environment, "verify")["whole"]
+    _, streams = messages_in(tmp_path / "file")
+    content = b"".join(stored.data for stored in streams[CONTENT])
+    assert (b"kept words" in content, b"secret words" in content) == (True, False)
+    projects = {event.project_id for event in events_in(streams, "gateway", ProjectCreated)}
+    filled = {stored.entity.id for stored in streams["evaltrail-dataset-journal"]}
+    experiments = list(events_in(streams, "experiment", ExperimentCreated))
+    assert {event.dataset_id for event in experiments} - {""} <= filled
+    catalogs = (stored.entity for stored in streams["evaltrail-experiment-journal"])
+    assert {"default"} < {id_ for kind, id_ in catalogs if kind == "experiments"} <= projects
+
+
+def test_a_log_whose_content_is_lost_is_not_backed_up(copy, tmp_path):
+    async def lose(reached):
+        await reached.nats.jetstream().delete_stream(CONTENT)
+        await Content(reached.nats, "dataset").create(1)
+
+    with_servers(copy, lose)
+    result = operate(copy.environment, "backup", tmp_path / "file")
+    assert f"{CONTENT} is damaged" in result.stderr
+    assert not list(tmp_path.glob("file*"))
 
 
 @contextmanager

@@ -39,4 +39,7 @@ def test_what_a_release_stored_reads_as_it_did(tmp_path, stored, with_tables):
             if "/export" in path:
                 assert new.text == old, path
             else:
-                assert narrowed(new.json(), json.loads(old)) == json.loads(old), path
+                new, old = new.json(), json.loads(old)
+                if path.startswith("audit"):  # Starting and reading add events of their own.
+                    new["events"] = new["events"][-len(old["events"]) :]
+                assert narrowed(new, old) == old, path

@@ -34,7 +34,7 @@ class Finding(msgspec.Struct, omit_defaults=True):
 
     def __str__(self) -> str:
         entity = self.entity and self.entity.replace(".", " ", 1)
-        place = (entity, self.revision and f"revision {self.revision}")
+        place = (entity, f"revision {self.revision}" if self.revision else None)
         return f"{', '.join(filter(None, place)) or self.service}: {self.problem}"
 
 

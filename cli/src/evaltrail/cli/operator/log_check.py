@@ -9,7 +9,7 @@ from google.protobuf.message import DecodeError
 from nats.js.errors import APIError
 
 from evaltrail.cli.operator.findings import RESTORE, Report, disputed
-from evaltrail.cli.operator.reading import patiently, windows
+from evaltrail.cli.operator.reading import chunks_in, patiently, windows
 from evaltrail.cli.operator.seals import JournalDigest, Mark
 from evaltrail.core.errors import Damaged, Fatal
 from evaltrail.core.log.content import Content
@@ -48,7 +48,10 @@ class LogCheck:
 
     async def run(self, sealed: Mark | None, advance: Callable[[int, int], None]) -> None:
         if await self.journal.exists():
-            self.head = await patiently(self.journal.head)()
+            known = max((link.sequence for link in self._applied.values()), default=0)
+            self.head = await patiently(self.journal.head)(
+                max(known, sealed.length if sealed else 0)
+            )
         last, at_seal = 0, None
         async for window in windows(self.journal, 0, self.head):
             envelopes = []
@@ -132,8 +135,7 @@ class LogCheck:
 
     async def _check_content(self, envelope: Envelope) -> None:
         entity = Entity(envelope.entity_kind, envelope.entity_id)
-        named = (*envelope.details, *envelope.records, *envelope.receipt.response)
-        for chunk in (*named, *envelope.erasure.replacements):
+        for chunk in chunks_in(envelope):
             async with self._room:
                 damage = await self._damage_in(entity, envelope, chunk)
             if damage:

@@ -10,6 +10,7 @@ from evaltrail.core.log.content import Content
 from evaltrail.core.log.journal import Journal
 from evaltrail.core.log.streams import Entity, Stored, Stream
 from evaltrail.core.outages import OUTAGES
+from evaltrail.events.v1.envelope_pb2 import ChunkRef, Envelope
 
 # Each comes before those whose events its own refer to: a firing to its run, a run to its dataset
 # version, and everything to its project.
@@ -39,18 +40,17 @@ class Log:
 
     @patiently
     async def heads(self) -> dict[str, int]:
-        """By stream. What any message up to its head refers to is also up to a head.
+        """By service, its journal's. What an event up to its head refers to is also up to a head.
 
         Journals that read the same twice were all so at one moment. If writes never pause for that
         long, the order of SERVICES still puts every cause before its effect.
         """
         heads: dict[str, int] = {}
         for _ in range(_LOOKS_MAX):
-            before, heads = heads, {each.name: await each.head() for each in self.journals.values()}
+            before, heads = heads, {name: await each.head() for name, each in self.journals.items()}
             if heads == before:
                 break
-        # Chunks are written before the envelope that names them.
-        return heads | {each.name: await each.head() for each in self.streams[len(SERVICES) :]}
+        return heads
 
 
 async def windows(stream: Stream, after: int, last: int) -> AsyncIterator[list[Stored]]:
@@ -69,3 +69,9 @@ async def windows(stream: Stream, after: int, last: int) -> AsyncIterator[list[S
         elif after < last:  # What has expired or been erased may be most of the stream.
             following = await patiently(stream.next_of)(_ANY, after)
             after = following.sequence - 1 if following else last
+
+
+def chunks_in(envelope: Envelope) -> list[ChunkRef]:
+    """All that it names, whether or not they have been erased since."""
+    erasure, receipt = envelope.erasure, envelope.receipt
+    return [*envelope.details, *envelope.records, *receipt.response, *erasure.replacements]
