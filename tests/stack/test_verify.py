@@ -5,6 +5,7 @@ from hashlib import sha256
 import pytest
 from msgspec.structs import replace
 
+from evaltrail.cli.operator.log_check import LogCheck
 from evaltrail.events.v1.envelope_pb2 import Envelope
 from tests.stack.operating import busy, messages_in, operate, succeed, with_servers, write_backup
 from tests.support import Api, sql
@@ -23,10 +24,18 @@ def places(damage, *fields):
     return {tuple(finding.get(field) for field in fields) for finding in damage}
 
 
-def test_a_running_stack_raises_no_false_alarm_and_each_edit_of_a_table_is_named(recorded, copy):
-    dataset = recorded.dataset
+def test_a_running_stack_raises_no_false_alarm_and_each_edit_of_a_table_is_named(
+    recorded, copy, monkeypatch
+):
+    dataset, run, erased = recorded.dataset, LogCheck.run, []
+
+    async def erase_and_run(check, *arguments):
+        if check.journal.name == JOURNAL and not erased:  # The tables have just been read.
+            erased.append(api.post(f"datasets/{dataset}/items:erase", ids=["i1"]))
+        await run(check, *arguments)
+
+    monkeypatch.setattr(LogCheck, "run", erase_and_run)
     with copy, Api(copy.url, copy.admin_key) as api:
-        api.post(f"datasets/{dataset}/items:erase", ids=["i1"])
         with busy(copy):
             report = succeed(copy.environment, "verify", "--against", recorded.seal)
         assert (report["whole"], report["erasuresSinceSeal"]) == (True, 1)

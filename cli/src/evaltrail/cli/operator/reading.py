@@ -7,6 +7,7 @@ import tenacity
 from nats.aio.client import Client
 
 from evaltrail.core.log.content import Content
+from evaltrail.core.log.doubts import DOUBT_SECONDS
 from evaltrail.core.log.journal import Journal
 from evaltrail.core.log.streams import Entity, Stored, Stream
 from evaltrail.core.outages import OUTAGES
@@ -20,11 +21,11 @@ WINDOW_MESSAGES = 32
 _LOOKS_MAX = 100
 _ANY = Entity("*", "*")
 
-# Long enough for a cluster to elect a new leader.
+# Long enough for a cluster to elect a new leader, and for a loss to be believed.
 patiently = tenacity.retry(
     retry=tenacity.retry_if_exception_type(OUTAGES),
     wait=tenacity.wait_fixed(0.5),
-    stop=tenacity.stop_after_delay(20),
+    stop=tenacity.stop_after_delay(DOUBT_SECONDS + 15),
     reraise=True,
 )
 
