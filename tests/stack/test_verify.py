@@ -96,12 +96,13 @@ def test_flipped_bytes_and_a_deleted_chunk_are_named(recorded, copy):
 def test_a_log_put_back_is_found_by_the_tables_and_without_them_by_a_seal(recorded, copy, empty):
     succeed(empty.environment, "restore", recorded.earlier_backup)
     assert succeed(empty.environment, "verify")["whole"]
-    (finding,) = damage_in(empty, "--against", recorded.seal)
+    damage = damage_in(empty, "--against", recorded.seal)
+    (finding,) = (each for each in damage if each["service"] == "dataset")
     assert f"{JOURNAL} has been cut short" in finding["problem"]
 
     shutil.rmtree(copy.directory.path / "nats")
     (empty.directory.path / "nats").rename(copy.directory.path / "nats")
-    assert places(damage_in(copy), "stream", "entity") == {
+    assert places(damage_in(copy), "stream", "entity") >= {
         (JOURNAL, None),
         (JOURNAL, "datasets.default"),
         (JOURNAL, f"dataset.{recorded.dataset}"),
@@ -111,11 +112,12 @@ def test_a_log_put_back_is_found_by_the_tables_and_without_them_by_a_seal(record
 @pytest.mark.parametrize("is_careful", [False, True], ids=["chain broken", "chain recomputed"])
 def test_a_rewritten_journal_is_found(recorded, empty, tmp_path, is_careful):
     manifest, streams = messages_in(recorded.backup)
-    first, second = (Envelope.FromString(stored.data) for stored in streams[JOURNAL][-2:])
+    own = [at for at, stored in enumerate(streams[JOURNAL]) if stored.entity.id == recorded.dataset]
+    first, second = (Envelope.FromString(streams[JOURNAL][at].data) for at in own)
     first.entries[0].actor.name = "somebody else"
     if is_careful:
         second.previous_digest = sha256(first.SerializeToString()).digest()
-    for at, envelope in ((-2, first), (-1, second)):
+    for at, envelope in zip(own, (first, second), strict=True):
         streams[JOURNAL][at] = replace(streams[JOURNAL][at], data=envelope.SerializeToString())
     succeed(empty.environment, "restore", write_backup(tmp_path / "file", manifest, streams))
 

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from hashlib import sha256
 
 from google.protobuf.message import DecodeError
-from nats.js.errors import APIError
 
 from evaltrail.cli.operator.findings import RESTORE, Report, disputed
 from evaltrail.cli.operator.reading import chunks_in, patiently, windows
@@ -159,12 +158,6 @@ class LogCheck:
                 return None
             except (Damaged, Fatal) as error:
                 problem = str(error).partition(";")[0]
-            except APIError as error:
-                if error.code == 503:
-                    raise
-                problem = (
-                    f"NATS cannot read message {current[0].sequences[0]} of {self.content.name}"
-                )
             try:
                 latest = await Erasures(self.journal, self.content, entity).read()
             except (Damaged, Fatal, DecodeError):
