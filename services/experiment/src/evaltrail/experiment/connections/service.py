@@ -16,7 +16,8 @@ from evaltrail.events.v1 import experiment_pb2 as events
 from evaltrail.experiment.connections import domain
 from evaltrail.experiment.connections.stored import Unusable, Vault, connection_of
 from evaltrail.experiment.models.dialects import check_model
-from evaltrail.experiment.models.endpoint import CallFailed, Endpoint
+from evaltrail.experiment.models.endpoint import Endpoint
+from evaltrail.experiment.models.failures import CallFailed
 from evaltrail.experiment.prompts.questions import Questions
 from evaltrail.experiment.shelf import CONNECTION
 

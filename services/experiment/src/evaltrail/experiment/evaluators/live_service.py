@@ -9,7 +9,7 @@ from evaltrail.core.rpc.calls import Call
 from evaltrail.core.store.store import Store
 from evaltrail.experiment.connections.stored import Vault
 from evaltrail.experiment.evaluators.scoring import Scorer
-from evaltrail.experiment.models.endpoint import CannotGoOn
+from evaltrail.experiment.models.failures import CannotGoOn
 from evaltrail.experiment.models.wire import Members, failed
 from evaltrail.experiment.shelf import CONNECTION
 from evaltrail.experiment.worker.model import Model

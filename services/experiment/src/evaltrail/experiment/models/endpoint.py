@@ -1,54 +1,27 @@
 """One call to a model or an agent, and what its outcome means."""
 
 import asyncio
-import contextlib
 import time
-from collections.abc import Mapping
-from email.utils import parsedate_to_datetime
 from http import HTTPStatus
 
 import aiohttp
 import msgspec
 
+from evaltrail.api.v1.connection_pb2 import PROVIDER_AGENT
 from evaltrail.api.v1.experiment_pb2 import Row
 from evaltrail.api.v1.work_pb2 import OpenConnection
 from evaltrail.core import jsontext, outbound
 from evaltrail.core.errors import Invalid
 from evaltrail.core.limits import MEGABYTE, RECORD_BYTES_MAX
 from evaltrail.experiment.models.dialects import dialect_of
+from evaltrail.experiment.models.failures import TryAgain, raise_unless_the_questions, status_in
 from evaltrail.experiment.models.prices import cost_of
 from evaltrail.experiment.models.redaction import Redaction
 from evaltrail.experiment.models.wire import Members, failed
 from evaltrail.experiment.rows.domain import check_row
 
 TIMEOUT_SECONDS_DEFAULT = 600
-_PASSING_STATUSES = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.CONFLICT, HTTPStatus.TOO_MANY_REQUESTS)
 _UNREADABLE = (msgspec.DecodeError, UnicodeError, RecursionError, OverflowError, Invalid)
-
-
-class CallFailed(Exception):
-    """The fault is not this question's."""
-
-
-class CannotGoOn(CallFailed):
-    """Every other call would fail in the same way."""
-
-
-class TryAgain(CallFailed):
-    def __init__(self, problem: str, status: int | None = None, wait: float | None = None) -> None:
-        super().__init__(problem)
-        self.status = status
-        self.wait_seconds = wait
-
-
-def asked_wait_seconds(headers: Mapping[str, str]) -> float | None:
-    with contextlib.suppress(KeyError, ValueError):
-        return float(headers["retry-after-ms"]) / 1000
-    with contextlib.suppress(KeyError, ValueError):
-        return float(headers["retry-after"])
-    with contextlib.suppress(KeyError, ValueError):
-        return parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time()
-    return None
 
 
 class Endpoint:
@@ -86,28 +59,25 @@ class Endpoint:
         except (aiohttp.ClientError, TimeoutError) as error:
             cause = self._redaction.quote(str(error)) or f"it took over {self._seconds_max} s"
             is_slow = isinstance(error, TimeoutError) and not isinstance(error, aiohttp.ClientError)
-            status = HTTPStatus.REQUEST_TIMEOUT if is_slow else None
+            status: int | None = HTTPStatus.REQUEST_TIMEOUT if is_slow else None
             raise TryAgain(f"no answer from {url}: {cause}", status) from None
         end = start + time.perf_counter() - began
         if reply is None:
             return failed(f"the reply is over the limit of {RECORD_BYTES_MAX // MEGABYTE} MB")
         if not HTTPStatus.OK <= response.status < HTTPStatus.MULTIPLE_CHOICES:
-            return self._refusal(response, reply)
+            return self._refusal(response, response.status, reply)
+        # An agent's answer is its own, whatever members it has.
+        is_model = self.opened.connection.provider != PROVIDER_AGENT
+        if is_model and b'"error"' in reply and (status := status_in(reply)):
+            return self._refusal(response, status, reply)
         row = self._answer(reply)
         if row.output:
             row.metrics["start"], row.metrics["end"] = start, end
         return row
 
-    def _refusal(self, response: aiohttp.ClientResponse, reply: bytes) -> Row:
-        status = response.status
-        problem = f"the provider answered {status}: {self._redaction.quote(reply)}"
-        if status == HTTPStatus.UNAUTHORIZED or b'"insufficient_quota"' in reply:
-            raise CannotGoOn(problem)
-        if status in _PASSING_STATUSES or status >= HTTPStatus.INTERNAL_SERVER_ERROR:
-            raise TryAgain(problem, status, asked_wait_seconds(response.headers))
-        # These mostly mean a refused key or an unknown model, but can be about one question.
-        if status in (HTTPStatus.FORBIDDEN, HTTPStatus.NOT_FOUND):
-            raise CallFailed(problem)
+    def _refusal(self, response: aiohttp.ClientResponse, status: int, reply: bytes) -> Row:
+        problem = f"the provider answered {response.status}: {self._redaction.quote(reply)}"
+        raise_unless_the_questions(problem, status, response.headers, reply)
         return failed(problem)
 
     def _answer(self, reply: bytes) -> Row:

@@ -35,6 +35,7 @@ class _Choice(msgspec.Struct):
 
 class _PromptDetails(msgspec.Struct):
     cached_tokens: Count | None = None
+    cache_write_tokens: Count | None = None
 
 
 class _Usage(msgspec.Struct):
@@ -63,8 +64,9 @@ def _tokens(usage: _Usage | None) -> Tokens | None:
     prompt = int(usage.prompt_tokens)
     # Some servers count reasoning only in the total, and bill it as output.
     output = int(max(usage.completion_tokens or 0, (usage.total_tokens or 0) - prompt))
-    cached = (usage.prompt_tokens_details or _PromptDetails()).cached_tokens or 0
-    return Tokens(prompt, output, min(prompt, int(cached)))
+    details = usage.prompt_tokens_details or _PromptDetails()
+    read = min(prompt, int(details.cached_tokens or 0))
+    return Tokens(prompt, output, read, min(prompt - read, int(details.cache_write_tokens or 0)))
 
 
 def _read(reply: bytes) -> Reply:

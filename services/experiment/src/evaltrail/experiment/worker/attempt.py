@@ -5,7 +5,7 @@ import contextlib
 from collections.abc import AsyncGenerator
 
 from evaltrail.api.v1 import work_pb2 as api
-from evaltrail.experiment.models.endpoint import CannotGoOn
+from evaltrail.experiment.models.failures import CannotGoOn
 from evaltrail.experiment.worker.budget import Budget
 from evaltrail.experiment.worker.recorder import Recorder
 from evaltrail.experiment.worker.row_maker import RowMaker

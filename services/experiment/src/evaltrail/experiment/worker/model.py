@@ -9,7 +9,8 @@ import aiohttp
 from evaltrail.api.v1.evaluator_pb2 import Evaluator
 from evaltrail.api.v1.experiment_pb2 import Row
 from evaltrail.api.v1.run_pb2 import Run
-from evaltrail.experiment.models.endpoint import CallFailed, CannotGoOn, Endpoint, TryAgain
+from evaltrail.experiment.models.endpoint import Endpoint
+from evaltrail.experiment.models.failures import CallFailed, CannotGoOn, TryAgain
 from evaltrail.experiment.models.wire import Members, failed
 from evaltrail.experiment.worker.lines import Line
 

@@ -12,7 +12,7 @@ from evaltrail.core.errors import TooLarge
 from evaltrail.core.ids import derived_trace
 from evaltrail.experiment.evaluators.domain import is_judge
 from evaltrail.experiment.evaluators.scoring import Scorer
-from evaltrail.experiment.models.endpoint import CannotGoOn
+from evaltrail.experiment.models.failures import CannotGoOn
 from evaltrail.experiment.models.wire import Members, failed
 from evaltrail.experiment.prompts.questions import Questions
 from evaltrail.experiment.rows.domain import output_of
