@@ -8,7 +8,7 @@ import pytest
 from nats.js.errors import APIError
 
 from evaltrail.api.v1.access_pb2 import CreateProjectRequest
-from evaltrail.core.errors import Damaged, Fatal
+from evaltrail.core.errors import Damaged, Fatal, Unavailable
 from evaltrail.core.log import doubts
 from evaltrail.core.log.doubts import Lagging
 from evaltrail.core.log.journal import Journal
@@ -169,3 +169,19 @@ async def test_a_stream_is_declared_once_the_cluster_has_formed(node, nats, serv
 async def test_replicas_on_a_lone_server_are_refused_at_once(nats, service):
     with pytest.raises(APIError, match="non-clustered"):
         await Journal(nats, service).create(3)
+
+
+@pytest.mark.parametrize("absence", [{"offline": True}, {"active": 10**10}, {"current": False}])
+async def test_nothing_is_erased_behind_the_back_of_a_node(notes, node, absence):
+    content = notes.store.content
+    sequence = await content.publish(Entity("book", "a"), b"private")
+    peer = {"name": "nats-2", "current": True, "active": 0} | absence
+    node.says = lambda _subject, _payload, reply: (
+        reply | {"cluster": {"leader": "nats-1", "replicas": [peer]}}
+    )
+    await content.head()
+    with pytest.raises(Unavailable, match="nats-2"):
+        await content.erase(sequence)
+    peer = {"name": "nats-2", "current": False, "active": 10**8}
+    await content.erase(sequence)
+    assert await content.get(sequence) is None

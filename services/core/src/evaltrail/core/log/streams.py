@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 import msgspec
 import tenacity
 from nats.aio.client import Client
+from nats.js import JetStreamContext
 from nats.js.api import DiscardPolicy, StorageType, StreamConfig
 from nats.js.errors import APIError, ServiceUnavailableError
 
-from evaltrail.core.errors import Fatal
+from evaltrail.core.errors import Fatal, Unavailable
 from evaltrail.core.log.doubts import Doubts, Lagging
 from evaltrail.core.settings import Settings
 from evaltrail.core.telemetry import log
@@ -22,6 +23,8 @@ MESSAGE_BYTES_MAX = 640 * 1024
 REQUEST_SECONDS_MAX = 3
 FORMING_SECONDS_MAX = 120
 
+# A follower answers its leader every second.
+_SILENCE_SECONDS_MAX = 3
 _TOO_FEW_NODES = 10005
 _NO_MESSAGE_FOUND = 10037
 _NOT_DELETED = (10043, 10057)
@@ -59,8 +62,22 @@ class _Config(msgspec.Struct):
     num_replicas: int = 1
 
 
+class _Follower(msgspec.Struct):
+    name: str
+    current: bool = False
+    offline: bool = False
+    # In nanoseconds. 0 if the leader has never heard from it.
+    silence: int = msgspec.field(name="active", default=0)
+
+    @property
+    def is_away(self) -> bool:
+        is_unheard = not (self.silence or self.current)
+        return self.offline or is_unheard or self.silence > _SILENCE_SECONDS_MAX * 10**9
+
+
 class _Group(msgspec.Struct):
     leader: str = ""
+    replicas: list[_Follower] = []
 
 
 class _Reply(msgspec.Struct):
@@ -121,6 +138,15 @@ once_formed = tenacity.retry(
 )
 
 
+async def add_or_update(jetstream: JetStreamContext, config: StreamConfig) -> None:
+    try:
+        await jetstream.add_stream(config)
+    except APIError as error:
+        if error.err_code != _STREAM_EXISTS_WITH_OTHER_CONFIG:
+            raise
+        await jetstream.update_stream(config)
+
+
 class Stream:
     """A stream with a subject for each entity.
 
@@ -150,12 +176,7 @@ class Stream:
             num_replicas=replicas,
             **rules,
         )
-        try:
-            await self._jetstream.add_stream(config)
-        except APIError as error:
-            if error.err_code != _STREAM_EXISTS_WITH_OTHER_CONFIG:
-                raise
-            await self._jetstream.update_stream(config)
+        await add_or_update(self._jetstream, config)
 
     async def publish(
         self, entity: Entity, data: bytes, headers: dict[str, str] | None = None
@@ -183,11 +204,19 @@ class Stream:
 
     async def erase(self, sequence: int) -> None:
         """Overwrite a message in NATS's files. Purging would leave its bytes there."""
+        if self._doubts.is_replicated:
+            await self._require_every_node()
         try:
             await self._ask("MSG.DELETE", {"seq": sequence})
         except APIError as error:
             if error.err_code not in _NOT_DELETED or await self.get(sequence):
                 raise
+
+    async def _require_every_node(self) -> None:
+        """One that catches up from a snapshot drops a message, and leaves its bytes."""
+        group = (await self._ask("INFO", {})).cluster or _Group()
+        if away := [node.name for node in group.replicas if node.is_away]:
+            raise Unavailable(f"erasing waits for NATS's node {away[0]}, which is not answering")
 
     async def count(self, entity: Entity) -> int:
         state = (await self._ask("INFO", {"subjects_filter": self.subject(entity)})).state

@@ -29,6 +29,9 @@ def create_pool(
         raise Fatal("EVALTRAIL_DATABASE_URL is not set")
 
     async def initialise(db: Any) -> None:
+        # A pooler can be told to drop the settings below. The services would then share tables.
+        if await db.fetchval("SHOW search_path") != schema:
+            raise Fatal("EVALTRAIL_DATABASE_URL leads to a pooler; give PostgreSQL's own address")
         await prepare(db)
 
     async def leave_as_it_is(_db: Any) -> None:
@@ -48,6 +51,7 @@ def create_pool(
             "search_path": schema,
             # The log is the durable copy, and the follower restores commits that a crash loses.
             "synchronous_commit": "off",
+            "default_transaction_isolation": "read committed",
             "idle_in_transaction_session_timeout": f"{settings.stall_seconds}s",
             "lock_timeout": f"{settings.stall_seconds + 10}s",
             # Tables outgrow their statistics in seconds, and a plan for an empty one scans.

@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import asyncpg
 from asyncpg.pool import PoolConnectionProxy
 
+from evaltrail.core.errors import Fatal
+
 if TYPE_CHECKING:
     Db: TypeAlias = asyncpg.Connection[asyncpg.Record] | PoolConnectionProxy[asyncpg.Record]
 else:
@@ -55,10 +57,15 @@ async def migrate(db: Db, schema: str, packages: list[str]) -> None:
     """Run the files in each package's migrations folder that this schema has not had."""
     async with db.transaction():
         await db.execute("SELECT pg_advisory_xact_lock(hashtext($1))", f"evaltrail {schema}")
-        await db.execute(
-            f'CREATE SCHEMA IF NOT EXISTS "{schema}";'
-            "CREATE TABLE IF NOT EXISTS migrations (name text PRIMARY KEY)"
-        )
+        try:
+            await db.execute(
+                f'CREATE SCHEMA IF NOT EXISTS "{schema}";'
+                "CREATE TABLE IF NOT EXISTS migrations (name text PRIMARY KEY)"
+            )
+        except asyncpg.InsufficientPrivilegeError as error:
+            raise Fatal(
+                f"{error}. The role needs CREATE on the database, and must own its schemas"
+            ) from None
         applied = {name for (name,) in await db.fetch("SELECT name FROM migrations")}
         for name, script in migration_scripts(packages).items():
             if name not in applied:

@@ -9,7 +9,7 @@ from nats.js.api import DiscardPolicy, RetentionPolicy, StreamConfig
 from nats.js.errors import ServiceUnavailableError
 
 from evaltrail.api.v1.work_pb2 import Slice
-from evaltrail.core.log.streams import once_formed
+from evaltrail.core.log.streams import add_or_update, once_formed
 
 STREAM = "evaltrail-experiment-work"
 SUBJECTS = "evaltrail.experiment.work.*.*"
@@ -25,7 +25,8 @@ class WorkQueue:
 
     @once_formed
     async def create(self) -> None:
-        await self.jetstream.add_stream(
+        await add_or_update(
+            self.jetstream,
             StreamConfig(
                 name=STREAM,
                 subjects=[SUBJECTS],
@@ -34,7 +35,7 @@ class WorkQueue:
                 discard=DiscardPolicy.NEW,
                 discard_new_per_subject=True,
                 num_replicas=self._replicas,
-            )
+            ),
         )
 
     async def offer(self, slice_: Slice) -> None:
