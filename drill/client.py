@@ -28,9 +28,10 @@ class Refused(Exception):
 class Client:
     """Makes one request at a time."""
 
-    def __init__(self, http: aiohttp.ClientSession, history: History) -> None:
+    def __init__(self, http: aiohttp.ClientSession, history: History | None = None) -> None:
+        """Without a history, its waits do not count as outages."""
         self._http = http
-        self._history = history
+        self._history = history or History()
         self._waiting_since: float | None = None
         # When the last request that got an answer was sent.
         self.served_at = 0.0

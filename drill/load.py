@@ -92,22 +92,26 @@ class Load:
 
     def steps(self, scene: Scene) -> list[Step]:
         """One for each client. Several share an entity, so one often waits at another's lock."""
-        steps: list[Callable[[Scene, Client], Awaitable[None]]] = [
-            partial(self._items, has_key=True),
-            partial(self._items, has_key=False),
-            self._import,
-            partial(self._rows, has_key=True),
-            partial(self._rows, has_key=False),
+        return [
+            partial(self._items, scene, has_key=True),
+            partial(self._items, scene, has_key=False),
+            partial(self._import, scene),
+            partial(self._rows, scene, has_key=True),
+            partial(self._rows, scene, has_key=False),
+            self._send_again,
+            partial(self._trigger, scene),
+            self._spans,
+            partial(self._keys, scene),
+        ]
+
+    def slow_steps(self, scene: Scene) -> list[Step]:
+        """These take long even when all is well, so faults do not wait for them."""
+        return [
             partial(self._erase, shelves=SHELVES),
             partial(self._erase, shelves=SHELVES[::-1]),
-            self._send_again,
-            self._run,
-            self._run,
-            self._trigger,
-            self._spans,
-            self._keys,
+            partial(self._run, scene),
+            partial(self._run, scene),
         ]
-        return [partial(step, scene) for step in steps]
 
     async def repeat(self, step: Step, client: Client) -> None:
         while not self.is_ending:
@@ -165,14 +169,14 @@ class Load:
         if await client.write(review, "POST", f"{path}/feedback", json=body, has_key=has_key):
             self._expect(review, (each["text"] for row in await read() for each in row["comments"]))
 
-    async def _send_again(self, _scene: Scene, client: Client) -> None:
+    async def _send_again(self, client: Client) -> None:
         """An old write gets its first answer, whatever has happened since."""
         if self._repeatable:
             write, path, body = random.choice(self._repeatable)
             again = await client.write(Write(write.kind, write.name), "POST", path, json=body)
             self._expect(write, [again], [write.answer])
 
-    async def _erase(self, _scene: Scene, client: Client, *, shelves: Sequence[Shelf]) -> None:
+    async def _erase(self, client: Client, *, shelves: Sequence[Shelf]) -> None:
         """One write is kept and one is erased, so that erasing too much shows too."""
         name = f"{ERASABLE}-{next(self._erasures) // _ERASURES_PER_ENTITY}"
         for shelf in shelves:
@@ -190,6 +194,7 @@ class Load:
         write = self._history.begin(kinds.RUN)
         await client.write(write, "POST", "runs", json=scene.run_request | {"model": write.name})
         await self._watch(write, client)
+        await asyncio.sleep(0 if self.is_ending else 20 * self._pause_seconds)
 
     async def _trigger(self, scene: Scene, client: Client) -> None:
         write = self._history.begin(kinds.TRIGGER)
@@ -207,7 +212,7 @@ class Load:
                 self._history.problems.append(Problem("stale", detail))
             await asyncio.sleep(_WATCH_SECONDS)
 
-    async def _spans(self, _scene: Scene, client: Client) -> None:
+    async def _spans(self, client: Client) -> None:
         write, batch = self._history.begin(kinds.SPANS), batch_of(kinds.SPANS.parts)
         root = batch.resource_spans[0].scope_spans[0].spans[0]
         root.name, headers = write.name, {"content-type": "application/x-protobuf"}

@@ -46,8 +46,7 @@ async def run_drill(path: Path, rounds: Sequence[Round], pause_seconds: float) -
                 timeout=aiohttp.ClientTimeout(),
             ) as http,
         ):
-            # Its own history, since a long read is no outage.
-            reader = Client(http, History())
+            reader = Client(http)
             try:
                 async with _patiently("setting up"):
                     scene = await set_scene(reader, model_url)
@@ -73,6 +72,7 @@ async def _under_load(
     history: History,
 ) -> None:
     clients = {Client(http, history): step for step in load.steps(scene)}
+    slow = {Client(http): step for step in load.slow_steps(scene)}
 
     async def until_all_are_served() -> None:
         now = time.monotonic()
@@ -81,7 +81,9 @@ async def _under_load(
                 await asyncio.sleep(_POLL_SECONDS)
 
     async with asyncio.TaskGroup() as tasks:
-        working = [tasks.create_task(load.repeat(step, client)) for client, step in clients.items()]
+        working = [
+            tasks.create_task(load.repeat(step, each)) for each, step in (clients | slow).items()
+        ]
         await until_all_are_served()
         for number, faults in enumerate(rounds, 1):
             said = "; ".join(map(str, faults))
