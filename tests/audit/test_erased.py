@@ -50,7 +50,7 @@ def test_an_erased_row_takes_its_old_values_and_its_feedback_along(api):
 
 
 def test_erased_datasets_and_experiments_keep_their_events_and_lose_their_values(api, model):
-    dataset = api.dataset([{"input": PRIVATE}], description=PRIVATE)
+    dataset = api.dataset([{"input": PRIVATE, "expectedOutput": 1}], description=PRIVATE)
     api.patch(f"datasets/{dataset}", inputSchema={"title": PRIVATE})
     run = api.run(dataset, model, prompt={"template": f"{PRIVATE} {{{{input}}}}"})["id"]
     api.post(f"experiments/{run}:gate", noBase=True)

@@ -43,3 +43,6 @@ def test_what_a_release_stored_reads_as_it_did(tmp_path, stored, with_tables):
                 if path.startswith("audit"):  # Starting and reading add events of their own.
                     new["events"] = new["events"][-len(old["events"]) :]
                 assert narrowed(new, old) == old, path
+        trail = map(json.loads, api.http.get("audit/export?values=true").iter_lines())
+        changes = {(each["type"], each.get("field"), str(each.get("after"))) for each in trail}
+        assert {("ItemsImported", "expectedOutput", "no"), ("RowsWritten", "error", "x")} <= changes

@@ -139,8 +139,8 @@ class Firings:
         await self._schedules.decide(schedule_id, decide)
         return run
 
-    async def end(self, schedule_id: str) -> None:
+    async def end(self, schedule_id: str, request_id: str = "") -> None:
         async def decide(_turn: Turn, row: Record) -> Decision | None:
             return Decision(events.ScheduleEnded()) if row["next_run_at"] else None
 
-        await self._schedules.decide(schedule_id, decide)
+        await self._schedules.decide(schedule_id, decide, request_id)

@@ -93,8 +93,8 @@ class SchedulerService:
         )
 
     async def end_schedules(
-        self, _call: Call, request: api.EndSchedulesRequest
+        self, call: Call, request: api.EndSchedulesRequest
     ) -> api.EndSchedulesResponse:
         for (id_,) in await self._store.fetch(SQL["list_schedules_of_dataset"], request.dataset_id):
-            await self._firings.end(id_)
+            await self._firings.end(id_, call.request_id)
         return api.EndSchedulesResponse()

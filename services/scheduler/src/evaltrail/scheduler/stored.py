@@ -1,6 +1,7 @@
 """Schedules and firings as they are stored, and the way to change one."""
 
 from collections.abc import Awaitable, Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 from asyncpg import Record
@@ -114,8 +115,10 @@ class Schedules:
     async def row(self, query: str, *values: object) -> Record | None:
         return next(iter(await self.store.fetch(SQL[query], *values)), None)
 
-    async def decide(self, schedule_id: str, decide: Decide) -> Message | None:
-        """Returns the event that was recorded."""
+    async def decide(
+        self, schedule_id: str, decide: Decide, request_id: str = ""
+    ) -> Message | None:
+        """Returns the event that was recorded. `request_id` is of a request that set it off."""
         decision: Decision | None = None
 
         async def command(turn: Turn) -> Empty:
@@ -123,7 +126,7 @@ class Schedules:
             row = await turn.db.fetchrow(SQL["find_schedule"], schedule_id)
             decision = await decide(turn, row) if row else None
             if row and decision:
-                call = self.own_call.acting_as(actor_of(row))
+                call = replace(self.own_call.acting_as(actor_of(row)), request_id=request_id)
                 await record(turn, call, row["project_id"], *decision)
             return Empty()
 

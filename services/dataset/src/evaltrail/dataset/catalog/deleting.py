@@ -39,7 +39,7 @@ class Deleting:
         async with self._store.reading() as db:  # A repeat may come after it was brought back.
             is_gone = await is_deleted(db, dataset.id)
         if is_gone:
-            await self._uses.end_schedules(dataset.id)
+            await self._uses.end_schedules(call, dataset.id)
         return response
 
     async def undelete_dataset(
@@ -65,5 +65,5 @@ class Deleting:
         if not await self._store.first_response(call, Empty):
             dataset = await find_dataset(self._store, call, request.dataset_id, or_deleted=True)
             await self._disposal.erase(call, dataset.project_id, [dataset.id])
-            await self._uses.end_schedules(dataset.id)
+            await self._uses.end_schedules(call, dataset.id)
         return api.EraseDatasetResponse()

@@ -1,6 +1,7 @@
 """What other services keep about a dataset. Datasets stay usable while those are away."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import grpc
 
@@ -37,12 +38,13 @@ class Uses:
             if use.experiment_count:
                 dataset.last_run_at.CopyFrom(use.last_run_at)
 
-    async def end_schedules(self, dataset_id: str) -> None:
+    async def end_schedules(self, call: Call, dataset_id: str) -> None:
         """One that does not hear of it now finds out when it next fires."""
         request = EndSchedulesRequest(dataset_id=dataset_id)
+        metadata = replace(self._own_call, request_id=call.request_id).metadata
         try:
             await self._scheduler.EndSchedules(
-                request, metadata=self._own_call.metadata, timeout=_CALL_SECONDS_MAX
+                request, metadata=metadata, timeout=_CALL_SECONDS_MAX
             )
         except grpc.aio.AioRpcError as error:
             log.warning("could not end schedules", code=error.code().name)
