@@ -29,8 +29,10 @@ def test_viewers_change_nothing_and_editors_manage_nothing(new_api):
         only_reads = route.verb == "GET" or route.path == "schedules:preview"
         if not only_reads:
             assert send(viewer, route).status_code == 403, route.path
-        is_managing = route.path.startswith("keys") or "eras" in route.path or (
-            route.verb != "GET" and route.path.startswith(("projects", "connections"))
+        is_managing = (
+            route.path.startswith("keys")
+            or "eras" in route.path
+            or (route.verb != "GET" and route.path.startswith(("projects", "connections")))
         )
         assert (route.method.rpc.role == ROLE_ADMIN) == is_managing, route.path
         assert (send(editor, route).status_code == 403) == is_managing, route.path
