@@ -164,5 +164,8 @@ SAMPLES = {
     "AddTraceFeedback": lambda w: {"traceId": w.trace, "comment": "c"},
     "WriteTraceScores": lambda w: _project(w) | {"scores": [{"traceId": w.trace, "comment": "c"}]},
     "ListTraceScores": _project,
+    "EraseTrace": lambda w: _project(w) | {"traceId": w.new_trace()},
+    "EraseTraces": lambda w: _project(w) | {"ids": [w.new_trace()]},
+    "EraseTraceScores": lambda w: _project(w) | {"ids": w.new_comments()},
     "AddTracesToDataset": lambda w: _dataset(w) | {"traceId": w.trace},
 }

@@ -40,7 +40,7 @@ class World:
         self.schedule = self.new_schedule()
         self.new_key()
         self.trace = self.new_trace()
-        api.post(f"traces/{self.trace}/feedback", scores={"s": 1}, comment=PRIVATE)
+        self.new_comments()
         self.event = api.get("audit", type="ItemsWritten")["events"][0]["id"]
         model.answer = lambda text: failure(400) if text == "fails" else PRIVATE
         self.run, self.run_to_retry, self.run_to_rescore = (self.new_run() for _ in "123")
@@ -90,6 +90,10 @@ class World:
         span = exchange(PRIVATE, PRIVATE)
         ok(send(self.api, span))
         return span["traceId"]
+
+    def new_comments(self):
+        route = f"traces/{self.trace}/feedback"
+        return self.api.post(route, scores={"s": 1}, comment=PRIVATE)["ids"]
 
     def run_request(self, dataset=None):
         return self.api.run_request(dataset or self.dataset, None, connectionId=self.connection)
