@@ -1,69 +1,66 @@
-"""./dev bench [SUITE ...]: prints a Markdown table. Each suite gets a new stack."""
+"""./dev bench [--quick] [SECTION ...]: prints Markdown tables. Each section gets a new stack."""
 
 import argparse
-import secrets
-import statistics
-import tempfile
+import sys
 import time
+import traceback
 from collections.abc import Awaitable, Callable
-from pathlib import Path
 
-import aiohttp
 import uvloop
 
-from bench import datasets, memory, pages, rows, runs, scale, schedules, traces
-from bench.context import Bench, duration, report
-from harness.stack import Stack
+from bench import features, goals, isolation, memory, operating, others, scale
+from bench.context import QUICK_DIVISOR, Bench, new_bench
+from bench.peer import server, workloads
+from evaltrail.cli.local import programs
 
-Suite = Callable[[Bench], Awaitable[None]]
-
-SUITES: dict[str, Suite] = {
-    "imports": datasets.imports,
-    "versions": datasets.versions,
-    "files": datasets.files,
-    "writes": rows.writes,
-    "reads": rows.reads,
-    "comparisons": rows.comparisons,
-    "runs": runs.runs,
-    "large-runs": runs.large_runs,
-    "early-stops": runs.early_stops,
-    "schedules": schedules.schedules,
-    "traces": traces.traces,
-    "pages": pages.pages,
-    "load": runs.under_load,
-    "memory-requests": memory.requests,
-    "memory-files": memory.files,
+SECTIONS: dict[str, Callable[[Bench], Awaitable[None]]] = {
+    "peer": workloads.beside_phoenix,
+    "goals": goals.goals,
     "scale-items": scale.items,
     "scale-rows": scale.rows,
     "scale-counts": scale.counts,
+    "features": features.features,
+    "operating": operating.operating,
+    "others": others.others,
+    "memory-requests": memory.requests,
+    "memory-files": memory.files,
 }
+# The others run only when they are named.
+BY_DEFAULT = [name for name in SECTIONS if not name.startswith("memory")]
 
 
-async def measure(suite: Suite, stack: Stack, scratch: Path) -> None:
-    headers = {"x-api-key": stack.admin_key}
-    async with aiohttp.ClientSession(headers=headers, read_bufsize=1 << 20) as http:
-        bench = Bench(stack, http, scratch)
-        await suite(bench)
-        await bench.close()
+async def _run(name: str, is_quick: bool) -> bool:
+    """A section that fails does not cost the others their results."""
+    started = time.perf_counter()
+    try:
+        async with new_bench(is_quick) as bench:
+            await SECTIONS[name](bench)
+    except Exception:
+        traceback.print_exc()
+        return False
+    finally:
+        print(f"[{name} took {time.perf_counter() - started:.0f} s]", file=sys.stderr)
+    return True
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="./dev bench")
-    parser.add_argument("suites", nargs="*", metavar="SUITE", help=", ".join(SUITES))
-    names = parser.parse_args().suites or list(SUITES)
-    if unknown := set(names) - set(SUITES):
-        parser.error(f"there is no suite {', '.join(unknown)}")
-    print("| Workload | Interface | Result | Beside |\n|---|---|---|---|")
-    starts = []
-    for name in names:
-        with tempfile.TemporaryDirectory() as scratch:
-            started = time.perf_counter()
-            with Stack(
-                Path(scratch, "data"), {"EVALTRAIL_ADMIN_KEY": secrets.token_hex()}
-            ) as stack:
-                starts.append(time.perf_counter() - started)
-                uvloop.run(measure(SUITES[name], stack, Path(scratch)))
-    report("Start to ready, from an empty directory", "CLI", duration(statistics.median(starts)))
+    parser.add_argument("sections", nargs="*", metavar="SECTION", help=", ".join(SECTIONS))
+    parser.add_argument(
+        "--quick", action="store_true", help=f"1/{QUICK_DIVISOR} of the data, to try the benchmark"
+    )
+    arguments = parser.parse_args()
+    names = arguments.sections or BY_DEFAULT
+    if unknown := set(names) - set(SECTIONS):
+        parser.error(f"there is no section {', '.join(unknown)}")
+    if "peer" in names and not isolation.is_isolated():
+        # Whatever has to be downloaded, while there is a network.
+        server.install()
+        programs.find(programs.NATS)
+        programs.find(programs.POSTGRES)
+        isolation.start_again_without_network()
+    passed = [uvloop.run(_run(name, arguments.quick)) for name in names]
+    sys.exit(not all(passed))
 
 
 main()

@@ -4,10 +4,20 @@ import csv
 import io
 import random
 import string
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import cache
+from statistics import fmean
 from typing import Any
 
 Json = dict[str, Any]
+# A count and a mean, by score.
+Averages = dict[str, tuple[int, float]]
+# A row's output, and its scores in the order of their names.
+Result = tuple[Any, ...]
+Pair = tuple[Result, ...]
+
+COLUMNS = ("input", "expected_output", "case", "category", "note")
+DIGITS = 9
 
 
 def answer_to(question: str) -> str:
@@ -15,12 +25,16 @@ def answer_to(question: str) -> str:
     return question[::-1][:300].strip()
 
 
-def items(count: int, seed: int = 1) -> Iterator[Json]:
-    rng = random.Random(seed)
-    words = (
+@cache
+def _text() -> str:
+    rng = random.Random(0)
+    return " ".join(
         "".join(rng.choices(string.ascii_lowercase, k=rng.randint(3, 9))) for _ in range(200_000)
     )
-    text = " ".join(words)
+
+
+def items(count: int) -> Iterator[Json]:
+    rng, text = random.Random(1), _text()
 
     def passage(length: int) -> str:
         start = rng.randrange(len(text) - length)
@@ -36,13 +50,12 @@ def items(count: int, seed: int = 1) -> Iterator[Json]:
         yield {"input": question, "expectedOutput": answer_to(question), "metadata": metadata}
 
 
-def csv_of(count: int, seed: int = 1) -> bytes:
+def csv_of(count: int) -> bytes:
     file = io.StringIO()
     writer = csv.writer(file)
-    writer.writerow(["input", "expected_output", "case", "category", "note"])
+    writer.writerow(COLUMNS)
     writer.writerows(
-        [item["input"], item["expectedOutput"], *item["metadata"].values()]
-        for item in items(count, seed)
+        [item["input"], item["expectedOutput"], *item["metadata"].values()] for item in items(count)
     )
     return file.getvalue().encode()
 
@@ -58,3 +71,14 @@ def rows(count: int, seed: int = 1) -> Iterator[Json]:
             "expected": item["expectedOutput"],
             "scores": {"correctness": round(rng.random(), 2), "concise": round(rng.random(), 2)},
         }
+
+
+def averages(rows: Sequence[Json]) -> Averages:
+    return {
+        name: (len(rows), round(fmean(row["scores"][name] for row in rows), DIGITS))
+        for name in rows[0]["scores"]
+    }
+
+
+def result_of(row: Json) -> Result:
+    return (row["output"], *sorted(row["scores"].items()))

@@ -1,20 +1,41 @@
 """Each process's peak memory, for the largest requests and for many at once."""
 
 import asyncio
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Iterable
 
 import msgspec
 
 from bench import data
-from bench.context import WATCHED, Bench, expect, report
+from bench.context import Bench
 from bench.datasets import upload
+from bench.tables import OTHERS
+from bench.timing import expect
 from evaltrail.core.limits import MEGABYTE
 from evaltrail.sdk import AsyncClient
 from harness.memory import forget_peak, peak_mebibytes
 from harness.spans import batch_of
+from harness.stack import Stack
 
+WATCHED = ("gateway", "dataset", "experiment", "trace", "nats")
 _FILE_ITEMS = 250_000
 _PATIENCE_SECONDS = 600
+
+
+class Peak:
+    """Of the largest of these processes, from now on."""
+
+    def __init__(self, pids: Iterable[int]) -> None:
+        self._pids = list(pids)
+        for pid in self._pids:
+            forget_peak(pid)
+
+    @classmethod
+    def of(cls, stack: Stack) -> "Peak":
+        """PostgreSQL's is fixed by its settings, and left out for both products."""
+        return cls(pid for name, pid in stack.state.processes.items() if name != "postgres")
+
+    def mebibytes(self) -> int:
+        return max(map(peak_mebibytes, self._pids))
 
 
 async def _measure(bench: Bench, workload: str, *work: Awaitable[object]) -> None:
@@ -24,7 +45,7 @@ async def _measure(bench: Bench, workload: str, *work: Awaitable[object]) -> Non
         forget_peak(pid)
     await asyncio.gather(*work)
     peaks = ", ".join(f"{name} {peak_mebibytes(pid)}" for name, pid in pids.items())
-    report(workload, "REST", f"{peaks} MiB")
+    OTHERS.add(workload, f"{peaks} MiB")
 
 
 async def requests(bench: Bench) -> None:

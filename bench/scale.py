@@ -1,124 +1,177 @@
-"""Ten times the data: the same work at two sizes, and the ratio of their times."""
+"""Ten times the data: the same work over REST at two sizes, and the ratio of their times."""
 
+import itertools
 from collections.abc import Awaitable, Callable
+from typing import Any
 
-from bench import data
-from bench.context import Bench, duration, expect, median_time, report, side_by_side, timed
-from bench.datasets import LARGE_ITEMS, edit_seconds, upload
-from bench.rows import batches, write_over_rest
+from bench import data, datasets, tables
+from bench.context import Bench, unique_name
+from bench.memory import Peak
+from bench.rows import BATCH_ROWS, batches, write
+from bench.tables import SCALE, duration, verdict
+from bench.timing import REST, Ways, expect, measure, side_by_side, timed
 
-Times = dict[str, float]
+# By the work's name and its goal. The first is the writing of the data.
+Work = dict[tuple[str, int], float]
 
 RECORDS = 100_000
 VERSIONS_AND_EXPERIMENTS = 1000
+WHOLE, PART = 12, 2
+FLAT_MEMORY = 1.25
+PAGE_RECORDS = 100
 
 
 async def _at_two_sizes(
-    bench: Bench, size: int, noun: str, measure: Callable[[int], Awaitable[Times]]
-) -> float:
-    """Returns the seconds that went into bulk writes, which are the first of each size's times."""
-    with bench.peak_memory() as small_peak:
-        small = await measure(size)
-    with bench.peak_memory() as large_peak:
-        large = await measure(size * 10)
-    sizes = f"{size:,} and {size * 10:,} {noun}"
-    for name in small:
-        times = f"{duration(small[name])}, {duration(large[name])}"
-        report(f"{sizes}: {name}", "REST", times, f"{large[name] / small[name]:.1f}x")
-    report(f"{sizes}: memory", "", f"{small_peak[0]}, {large_peak[0]}")
-    return next(iter(small.values())) + next(iter(large.values()))
+    bench: Bench, size: int, noun: str, work: Callable[[int], Awaitable[Work]]
+) -> None:
+    size, results, peaks = bench.size(size), [], []
+    SCALE.add(f"**{size:,} and {size * 10:,} {noun}**")
+    for count in (size, size * 10):
+        peak = Peak.of(bench.stack)
+        results.append(await work(count))
+        peaks.append(peak.mebibytes())
 
+    def add(name: str, small: float, large: float, goal: float, show: tables.Show) -> None:
+        ratio = large / small
+        SCALE.add(
+            name, show(small), show(large), f"{ratio:.1f}x", f"{goal}x", verdict(ratio <= goal)
+        )
 
-async def _rebuild(bench: Bench, what: str, writing_seconds: float) -> None:
+    for key in results[0]:
+        add(key[0], results[0][key], results[1][key], key[1], duration)
+    add("Peak memory of the largest process", peaks[0], peaks[1], FLAT_MEMORY, "{} MiB".format)
+
+    writing, before = sum(next(iter(each.values())) for each in results), await _holdings(bench)
     seconds, result = await bench.command("rebuild")
-    expect(result["damaged"], [])
-    report(
-        f"Rebuild those {what}",
-        "CLI",
-        duration(seconds),
-        f"{seconds / writing_seconds:.2f}x the time of their writes",
+    expect((result["damaged"], await _holdings(bench)), ([], before))
+    ratio = f"{seconds / writing:.2f}x their writes"
+    SCALE.add(
+        "Rebuild both from the log", "", duration(seconds), ratio, "1x", verdict(seconds <= writing)
     )
 
 
-async def _read_seconds(bench: Bench, path: str, repeats: int = 21) -> float:
-    return (await median_time(lambda: bench.rest("GET", path), repeats))[0]
+async def _holdings(bench: Bench) -> list[Any]:
+    return [await bench.call(rpc, projectId="*") for rpc in ("ListDatasets", "ListExperiments")]
+
+
+async def _median(ways: Ways, repeats: int = 21) -> float:
+    return (await measure({REST: ways[REST]}, repeats))[REST]
+
+
+async def _page(bench: Bench, rpc: str, plural: str, count: int, **fields: object) -> float:
+    return await _median(bench.ways(rpc, fields, lambda page: len(page[plural]), count))
+
+
+async def _export(bench: Bench, route: str, count: int) -> float:
+    lines: list[int] = []
+    download = bench.sdk.rest.download(route, {}, lambda part: lines.append(part.count(b"\n")))
+    seconds, _ = await timed(download)
+    expect(sum(lines), count)
+    return seconds
+
+
+async def _edit(bench: Bench, dataset: str) -> float:
+    items = (await bench.call("ListItems", datasetId=dataset))["items"]
+    chosen = itertools.cycle(items)
+
+    async def edits() -> Ways:
+        return {REST: datasets.editing(bench, dataset, next(chosen)["id"], unique_name())[REST]}
+
+    return (await measure(edits, len(items)))[REST]
 
 
 async def items(bench: Bench) -> None:
-    file = data.csv_of(LARGE_ITEMS)
+    per_file = bench.size(datasets.LARGE_ITEMS)
+    file = data.csv_of(per_file)
 
-    async def measure(count: int) -> Times:
+    async def work(count: int) -> Work:
         dataset, importing = await bench.create("datasets"), 0.0
-        for _ in range(count // LARGE_ITEMS):
-            importing += (await timed(upload(bench, dataset, file, mode="append")))[0]
-        route = f"datasets/{dataset}"
-        expect((await bench.rest("GET", route))["itemCount"], count)
-        cursor = (await bench.rest("GET", f"{route}/items?skip={count - 500}"))["nextCursor"]
+        for _ in range(count // per_file):
+            importing += (await timed(datasets.upload(bench, dataset, file, mode="append")))[0]
+        expect(await datasets.item_count(bench, dataset), count)
+        named = {"datasetId": dataset}
+        cursor = (await bench.call("ListItems", **named, skip=count - 500))["nextCursor"]
+        search = bench.ways("ListItems", named | {"q": "0absent"}, lambda page: page["items"], [])
         return {
-            "import, in files of 50 MB": importing,
-            "export": (await timed(bench.download(f"{route}/export")))[0],
-            "search that finds nothing": await _read_seconds(bench, f"{route}/items?q=0absent", 1),
-            "a deep page": await _read_seconds(bench, f"{route}/items?cursor={cursor}"),
-            "an edit": await edit_seconds(bench, dataset),
-            "the diff of that edit": await _read_seconds(bench, f"{route}/diff", 3),
+            (f"Import, in files of {len(file) / 1e6:.0f} MB", WHOLE): importing,
+            ("Export", WHOLE): await _export(bench, f"datasets/{dataset}/export", count),
+            ("A search that finds nothing", WHOLE): await _median(search, 1),
+            ("A deep page", PART): await _page(
+                bench, "ListItems", "items", PAGE_RECORDS, **named, cursor=cursor
+            ),
+            ("An edit", PART): await _edit(bench, dataset),
+            ("The diff of that edit", PART): await _page(
+                bench, "DiffVersions", "changes", 1, **named
+            ),
         }
 
-    await _rebuild(bench, "items", await _at_two_sizes(bench, RECORDS, "items", measure))
+    await _at_two_sizes(bench, RECORDS, "items", work)
 
 
 async def rows(bench: Bench) -> None:
-    async def measure(count: int) -> Times:
+    async def work(count: int) -> Work:
         base, new = [await bench.create("experiments") for _ in range(2)]
-        writing = 0.0
+        writing, named = 0.0, {"experimentId": new}
         for seed, experiment in enumerate((base, new)):
             for part in batches(data.rows(count, seed), RECORDS):
-                writing += await write_over_rest(bench, experiment, part, 1000)
-        route = f"experiments/{new}"
-        summarising, summary = await timed(bench.rest("GET", f"{route}/summary?compareTo={base}"))
-        expect([score["pairs"] for score in summary["scores"]], [count] * 2)
-        comparison = f"experiment-comparisons?experimentIds={base},{new}&limit=50"
-        await bench.rest("GET", comparison)
-        more = ({"rows": [{**row, "id": f"more-{row['id']}"}]} for row in data.rows(101))
+                writing += await write(bench.calls.over_rest, part, BATCH_ROWS, experiment)
+        summary = bench.ways(
+            "GetSummary",
+            named | {"compareTo": base},
+            lambda found: [score["pairs"] for score in found["scores"]],
+            [count] * 2,
+        )
+        more = ([{**row, "id": f"more-{row['id']}"}] for row in data.rows(200))
+
+        async def one_row() -> Ways:
+            fields = named | {"rows": next(more)}
+            return {REST: bench.ways("WriteRows", fields, lambda r: len(r["rowIds"]), 1)[REST]}
+
         return {
-            "write both experiments": writing,
-            "paired summary": summarising,
-            "export": (await timed(bench.download(f"{route}/export")))[0],
-            "a page": await _read_seconds(bench, f"{route}/rows"),
-            "a further page of a comparison": await _read_seconds(bench, f"{comparison}&page=9", 3),
-            "a page sorted by a score": await _read_seconds(bench, f"{route}/rows?sort=concise", 3),
-            "write one row": (
-                await median_time(lambda: bench.rest("POST", f"{route}/rows", json=next(more)), 101)
-            )[0],
+            ("Write two experiments", WHOLE): writing,
+            ("Their first paired summary", WHOLE): await _median(summary, 1),
+            ("Export", WHOLE): await _export(bench, f"experiments/{new}/export", count),
+            ("A page", PART): await _page(bench, "ListRows", "rows", PAGE_RECORDS, **named),
+            ("A further page of a comparison", PART): await _page(
+                bench, "CompareExperiments", "rows", 50, experimentIds=[base, new], limit=50, page=9
+            ),
+            ("A page sorted by a score", PART): await _page(
+                bench, "ListRows", "rows", PAGE_RECORDS, **named, sort="concise"
+            ),
+            ("Write one row", PART): (await measure(one_row, 101))[REST],
         }
 
-    await _rebuild(bench, "rows", await _at_two_sizes(bench, RECORDS, "rows", measure))
+    await _at_two_sizes(bench, RECORDS, "rows", work)
 
 
 async def counts(bench: Bench) -> None:
-    async def measure(count: int) -> Times:
+    async def work(count: int) -> Work:
         project = await bench.create("projects")
         dataset = await bench.create("datasets", projectId=project)
-        route = f"datasets/{dataset}"
-        await upload(bench, dataset, data.csv_of(1000))
-        edits = ({"items": [{"id": n % 10, "input": n}]} for n in range(count))
+        named, size = {"datasetId": dataset}, bench.size(PAGE_RECORDS)
+        await datasets.upload(bench, dataset, data.csv_of(1000))
         writing = await side_by_side(
-            lambda edit: bench.rest("POST", f"{route}/items", json=edit), edits
+            lambda n: bench.call("WriteItems", **named, items=[{"id": n % 10, "input": n}]),
+            range(count),
         )
-        writing += await side_by_side(
-            lambda _: bench.create("experiments", datasetId=dataset), range(count)
-        )
-        newest = await bench.create("experiments", datasetId=dataset)
+        writing += await side_by_side(lambda _: bench.create("experiments", **named), range(count))
+        newest = await bench.create("experiments", **named)
         return {
-            "make them": writing,
-            "read 1,000 items at an old version": await _read_seconds(
-                bench, f"{route}/items?version=5&limit=1010"
+            ("Make them", WHOLE): writing,
+            ("Read 1,000 items at an old version", PART): await _page(
+                bench, "ListItems", "items", 1000, **named, version=5, limit=1000
             ),
-            "an edit": await edit_seconds(bench, dataset),
-            "a page of versions": await _read_seconds(bench, f"{route}/versions"),
-            "a page of experiments": await _read_seconds(bench, f"experiments?projectId={project}"),
-            "a summary": await _read_seconds(bench, f"experiments/{newest}/summary"),
-            "a page of the audit trail": await _read_seconds(bench, "audit"),
+            ("An edit", PART): await _edit(bench, dataset),
+            ("A page of versions", PART): await _page(
+                bench, "ListVersions", "versions", size, **named, limit=size
+            ),
+            ("A page of experiments", PART): await _page(
+                bench, "ListExperiments", "experiments", size, projectId=project, limit=size
+            ),
+            ("A summary", PART): await _page(bench, "GetSummary", "scores", 0, experimentId=newest),
+            ("A page of the audit trail", PART): await _page(
+                bench, "ListAuditEvents", "events", size, projectId=project, limit=size
+            ),
         }
 
-    noun = "versions and experiments"
-    await _rebuild(bench, noun, await _at_two_sizes(bench, VERSIONS_AND_EXPERIMENTS, noun, measure))
+    await _at_two_sizes(bench, VERSIONS_AND_EXPERIMENTS, "versions and experiments", work)

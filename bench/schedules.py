@@ -3,13 +3,15 @@
 import asyncio
 from datetime import UTC, datetime, timedelta
 
-from bench.context import Bench, duration, expect, median_time, report, side_by_side
+from bench.context import Bench
 from bench.datasets import filled_dataset
 from bench.runs import model
+from bench.tables import OTHERS, duration
+from bench.timing import side_by_side
 
-IDLE_SCHEDULES = 10_000
-DUE_TOGETHER = 200
-_WATCH_SECONDS = 10
+IDLE_SCHEDULES = 1000
+DUE_TOGETHER = 100
+_WATCH_SECONDS = 3
 
 
 async def _idle_share(bench: Bench) -> float:
@@ -28,7 +30,7 @@ async def _idle_share(bench: Bench) -> float:
 
 async def _delays(bench: Bench, run: dict[str, str], count: int) -> list[float]:
     """From the time that so many schedules are due to the creation of each one's run."""
-    due = (datetime.now(UTC) + timedelta(seconds=75)).replace(second=0, microsecond=0)
+    due = (datetime.now(UTC) + timedelta(seconds=65)).replace(second=0, microsecond=0)
     at, dataset = {"times": [f"{due:%H:%M}"]}, await filled_dataset(bench, 1)
     for _ in range(count):
         await bench.create("schedules", run=run | {"datasetId": dataset}, at=at)
@@ -46,25 +48,18 @@ async def schedules(bench: Bench) -> None:
             "connectionId": await bench.create("connections", baseUrl=base_url),
             "model": "fake",
         }
-        without = await _idle_share(bench)
+        idle, together = bench.size(IDLE_SCHEDULES), bench.size(DUE_TOGETHER)
         seconds = await side_by_side(
-            lambda _: bench.create("schedules", run=run, every={"days": 1}), range(IDLE_SCHEDULES)
+            lambda _: bench.create("schedules", run=run, every={"days": 1}), range(idle)
         )
-        report("Save schedules, 8 clients", "REST", f"{IDLE_SCHEDULES / seconds:,.0f} a second")
-        await asyncio.sleep(_WATCH_SECONDS)
-        report(
-            f"CPU of the scheduler and PostgreSQL, {IDLE_SCHEDULES:,} idle schedules",
-            "",
+        OTHERS.add("Save schedules, 8 clients", f"{idle / seconds:,.0f} a second")
+        await asyncio.sleep(1)
+        OTHERS.add(
+            f"The scheduler and PostgreSQL with {idle:,} idle schedules",
             f"{await _idle_share(bench):.1%} of a core",
-            f"{without:.1%} with none",
         )
-        seconds, page = await median_time(lambda: bench.rest("GET", "schedules"))
-        expect(len(page["schedules"]), 100)
-        report("A page of those schedules", "REST", duration(seconds))
-        delays = await _delays(bench, run, DUE_TOGETHER)
-        report(
-            "From a schedule's time to its run, among those",
-            "",
-            duration(delays[0]),
-            f"{duration(delays[-1])} for the last of {DUE_TOGETHER} that are due together",
+        delays = await _delays(bench, run, together)
+        OTHERS.add(
+            "From a schedule's time to its run",
+            f"{duration(delays[0])}, and {duration(delays[-1])} for the last of {together}",
         )

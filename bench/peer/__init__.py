@@ -1,0 +1,1 @@
+"""Arize Phoenix, the peer that Evaltrail is timed beside."""
