@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import nats
 import pytest
 
+from evaltrail.dataset.history.differences import TOUCHED_MAX
 from tests.support import numbered_items, ok, refused
 
 
@@ -22,6 +23,22 @@ def test_a_diff_counts_and_lists_the_changes_either_way(api):
     backwards = api.all(route, "changes", limit=1, **{"from": 2, "to": 1})
     assert [change["type"] for change in backwards] == ["changed", "added", "removed"]
     assert api.get(f"datasets/{dataset}/versions")["versions"][0]["message"] == "a note"
+
+
+def test_a_diff_is_the_same_whether_few_items_were_touched_or_many(api):
+    dataset = api.dataset(numbered_items(3))
+    route, many = f"datasets/{dataset}", [f"more{n}" for n in range(TOUCHED_MAX)]
+    api.post(f"{route}/items:delete", ids=["i0"])
+    api.post(f"{route}:restore", version=1)
+    api.post(f"{route}/items", items=[{"id": "i1", "input": "edited"}, {"id": "new", "input": 1}])
+    api.post(f"{route}/items:archive", ids=["i2"])
+    api.post(f"{route}/items", items=[{"id": id_, "input": 1} for id_ in many])
+    api.post(f"{route}/items:delete", ids=many)
+
+    wanted = [("i0", "added"), ("i1", "changed"), ("i2", "removed"), ("new", "added")]
+    for to in (5, 7):
+        changes = api.all(f"{route}/diff", "changes", limit=3, to=to, **{"from": 2})
+        assert [(change["id"], change["type"]) for change in changes] == wanted
 
 
 def test_a_label_names_a_version_and_a_run_stays_on_it(api, model):

@@ -213,9 +213,25 @@ SELECT position FROM items
    AND ($4::text[] IS NULL OR tags @> $4)
  ORDER BY position OFFSET $5::bigint - 1 LIMIT 1;
 
+-- name: list_touched
+-- The positions of the states that began or ended after version $2, up to $3. At most $4 of them.
+SELECT ARRAY(
+    SELECT generate_series(
+        (SELECT coalesce(max(last_position), 0) + 1 FROM versions WHERE dataset_id = $1 AND version = $2),
+        (SELECT last_position FROM versions WHERE dataset_id = $1 AND version = $3))
+     UNION ALL
+    SELECT position FROM items
+     WHERE dataset_id = $1 AND until_version > $2 AND until_version <= $3 AND until_version < 2147483647
+     UNION ALL
+    SELECT position FROM items
+     WHERE dataset_id = $1 AND since_version > $2 AND since_version <= $3 AND updated_at <> created_at
+     LIMIT $4
+);
+
 -- name: differences
 -- From version $2 to $3, among items of status $4 (0 is any). A state that only one version has
 -- is looked up by id in the other. A change is listed once, from its state in $3.
+-- Only the positions $5 are looked at, if they are given.
 SELECT own.id, own.input, own.expected_output, own.metadata, own.tags, own.source_trace_id,
        own.source_span_id, own.status, own.created_at, own.updated_at,
        other.id, other.input, other.expected_output, other.metadata, other.tags,
@@ -234,14 +250,15 @@ SELECT own.id, own.input, own.expected_output, own.metadata, own.tags, own.sourc
        ) AS other
        ON other.since_version <= CASE WHEN side.is_after THEN $2 ELSE $3 END
           AND $4::smallint IN (0, other.status)
- WHERE own.dataset_id = $1 AND own.position > $5 AND $4 IN (0, own.status)
+ WHERE own.dataset_id = $1 AND own.position > $6 AND $4 IN (0, own.status)
+   AND ($5::bigint[] IS NULL OR own.position = ANY ($5))
    AND side.is_after <> (own.since_version <= $2 AND own.until_version > $2)
    AND (other.id IS NULL OR side.is_after AND
         (own.input, own.expected_output, own.metadata, coalesce(own.tags, '{}'),
          own.source_trace_id, own.source_span_id, own.status) IS DISTINCT FROM
         (other.input, other.expected_output, other.metadata, coalesce(other.tags, '{}'),
          other.source_trace_id, other.source_span_id, other.status))
- ORDER BY own.position LIMIT $6;
+ ORDER BY own.position LIMIT $7;
 
 -- name: item_history
 -- Each version that began or ended a state of the item. Positions rise as versions fall.

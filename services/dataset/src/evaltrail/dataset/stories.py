@@ -46,7 +46,9 @@ async def _items(past: Past, after: int, wanted: int) -> Changes:
         past.is_erased = True
         return
     version = past.event.change.version
-    fetch = differences.differences(past.store, past.entity.id, version - 1, version, ANY_STATUS)
+    fetch = await differences.differences(
+        past.store, past.entity.id, version - 1, version, ANY_STATUS
+    )
     async for rows in scan(fetch, after, wanted):
         for row in rows:
             change = differences.change_of(row)

@@ -14,29 +14,44 @@ from evaltrail.dataset.items.reading import timed_item_of
 from evaltrail.dataset.sql import SQL
 
 _ITEM_COLUMNS = 10
-_COUNT = f"""
+# With more changes than this, it is as quick to go through all the items in order.
+TOUCHED_MAX = 4000
+_COUNT = """
     SELECT count(*) FILTER (WHERE is_after AND NOT is_in_both),
            count(*) FILTER (WHERE is_in_both),
            count(*) FILTER (WHERE NOT is_after)
-      FROM ({SQL["differences"].strip().removesuffix(";")}) AS differences
+      FROM ({}) AS differences
 """
+_AMONG_ALL = SQL["differences"].strip().removesuffix(";")
+# A query of its own, since a plan that is kept for both would read every item.
+_AMONG_TOUCHED = _AMONG_ALL.replace("$5::bigint[] IS NULL OR ", "")
+
+
+async def _narrowed(
+    db: Db | Store, dataset_id: str, before: int, after: int
+) -> tuple[str, list[int] | None]:
+    """The query, and the positions where the versions can differ if those are few."""
+    versions = sorted((before, after))
+    ((touched,),) = await db.fetch(SQL["list_touched"], dataset_id, *versions, TOUCHED_MAX + 1)
+    return (_AMONG_TOUCHED, touched) if len(touched) <= TOUCHED_MAX else (_AMONG_ALL, None)
 
 
 async def count_differences(
     db: Db, dataset_id: str, before: int, after: int, status: int = api.ITEM_STATUS_ACTIVE
 ) -> tuple[int, int, int]:
     """Added, changed and removed."""
+    query, touched = await _narrowed(db, dataset_id, before, after)
     ((added, changed, removed),) = await db.fetch(
-        _COUNT, dataset_id, before, after, status, 0, None
+        _COUNT.format(query), dataset_id, before, after, status, touched, 0, None
     )
     return added, changed, removed
 
 
-def differences(
+async def differences(
     store: Store, dataset_id: str, before: int, after: int, status: int = api.ITEM_STATUS_ACTIVE
 ) -> Fetch:
-    query = budgeted(SQL["differences"])
-    return partial(store.fetch, query, dataset_id, before, after, status)
+    query, touched = await _narrowed(store, dataset_id, before, after)
+    return partial(store.fetch, budgeted(query), dataset_id, before, after, status, touched)
 
 
 def change_of(row: Record) -> api.ItemChange:

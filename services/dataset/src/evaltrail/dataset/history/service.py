@@ -95,7 +95,7 @@ class HistoryService:
         *whole, position = read_cursor(request.cursor, _DiffCursor) or await self._begin_diff(
             dataset, request
         )
-        fetch = differences(self._store, dataset.id, whole[0], whole[1])
+        fetch = await differences(self._store, dataset.id, whole[0], whole[1])
         rows, last = await read_page(fetch, position, page_size(request.limit))
         return api.DiffVersionsResponse(
             **dict(zip(("from", "to", "added", "changed", "removed"), whole, strict=True)),
