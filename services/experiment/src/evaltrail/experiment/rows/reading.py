@@ -1,17 +1,18 @@
 """The RPCs that list and export rows."""
 
 import math
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Hashable
 from functools import partial
 
 from asyncpg import Record
+from cachetools import LRUCache
 
 from evaltrail.api.v1 import experiment_pb2 as api
 from evaltrail.api.v1.common_pb2 import EXPORT_FORMAT_CSV, EXPORT_FORMAT_XLSX
 from evaltrail.core.errors import Conflict
 from evaltrail.core.exports.files import export
 from evaltrail.core.exports.recording import recorded
-from evaltrail.core.limits import REQUEST_RECORDS_MAX, check_count
+from evaltrail.core.limits import MEGABYTE, REQUEST_RECORDS_MAX, check_count
 from evaltrail.core.paging import Int64, cursor_at, page_size, read_cursor
 from evaltrail.core.rpc.calls import Call
 from evaltrail.core.scanning import budgeted, read_page, scan
@@ -24,15 +25,24 @@ from evaltrail.experiment.catalog.service import read_experiment
 from evaltrail.experiment.rows import exporting, ordering
 from evaltrail.experiment.rows.table import row_of
 from evaltrail.experiment.sql import SQL
+from evaltrail.experiment.summary.computing import computed
+from evaltrail.experiment.summary.measurements import Measurements
 from evaltrail.experiment.summary.reading import MeasurementReader
 
+ORDERS_BYTES_MAX = 32 * MEGABYTE
+
 Keep = Callable[[Record], bool]
+
+
+def _bytes_of(order: ordering.Order) -> int:
+    return 4096 + order.keys.nbytes + order.positions.nbytes
 
 
 class RowReader:
     def __init__(self, store: Store, measurements: MeasurementReader) -> None:
         self._store = store
         self._measurements = measurements
+        self._orders = LRUCache[Hashable, ordering.Order](ORDERS_BYTES_MAX, _bytes_of)
 
     async def list_rows(self, call: Call, request: api.ListRowsRequest) -> api.ListRowsResponse:
         experiment = await find_experiment(self._store, call, request.experiment_id)
@@ -80,18 +90,23 @@ class RowReader:
         after = read_cursor(request.cursor, tuple[float, Int64]) or (-math.inf, 0)
         async with self._store.snapshot() as db:
             measured = await self._measurements.read(db, experiment_id)
-            keys = ordering.sort_keys(measured, request.sort)
-            positions = ordering.chosen_positions(measured, request, keys, after)
+            order = await self._order(measured, ordering.Wanted.by(request))
 
             async def fetch(rank: int, limit: int) -> list[Record]:
-                wanted = positions[rank : rank + limit].tolist()
+                wanted = order.positions[rank : rank + limit].tolist()
                 return await db.fetch(budgeted(SQL["pick_rows"]), experiment_id, wanted, rank)
 
-            rows, last_rank = await read_page(fetch, 0, page_size(request.limit), keep)
-        if last_rank is None:
-            return rows, None
-        last = int(positions[last_rank - 1])
-        return rows, cursor_at(float(keys[last - 1]), last)
+            start = order.rank_after(*after)
+            rows, last_rank = await read_page(fetch, start, page_size(request.limit), keep)
+        return rows, None if last_rank is None else cursor_at(*order.place_of(last_rank))
+
+    async def _order(self, rows: Measurements, wanted: ordering.Wanted) -> ordering.Order:
+        """Remembered, so that further pages do not sort every row again."""
+        key = (rows.experiment_id, rows.state, wanted)
+        order = self._orders.get(key) or await computed(len(rows), ordering.order_of, rows, wanted)
+        if _bytes_of(order) <= ORDERS_BYTES_MAX:
+            self._orders[key] = order
+        return order
 
     async def find_rows(self, call: Call, request: api.FindRowsRequest) -> api.FindRowsResponse:
         check_count("ids", len(request.row_ids) + len(request.trace_ids))
