@@ -60,6 +60,8 @@ class Pairing:
 
     def __init__(self, base: Measurements, new: Measurements, cases: Sequence[Cases] = ()) -> None:
         self.base, self.new = cases or group_cases(base, new)
+        # Whether the later one's rows are grouped as they would be alone.
+        self.keeps_new_cases = bool(base.item_keys.all() or not new.item_keys.any())
         # A case's rows may expect different things, so compare the least and the greatest key.
         before, after = (
             numbered.extremes(np.where(rows.expected_keys == 0, np.nan, rows.expected_keys))

@@ -54,8 +54,8 @@ def measure_all(
     new: Measurements, base: Measurements | None, lower_is_better: Container[str]
 ) -> api.Summary:
     """Every verdict is inconclusive, until `judge` has seen all the tests that belong together."""
-    (cases,) = group_cases(new)
     pairing = Pairing(base, new) if base is not None else None
+    cases = pairing.new if pairing and pairing.keeps_new_cases else group_cases(new)[0]
 
     def measures(
         columns: dict[str, Values], base_columns: dict[str, Values], *, are_scores: bool
