@@ -57,6 +57,18 @@ def test_a_dead_workers_places_come_back_and_a_pause_holds_for_all():
     assert [len(ledger.exchange(limits, report("c", run=(0, 9)), at)) for at in (17, 18)] == [0, 2]
 
 
+def test_permits_are_passed_on_only_while_nothing_else_has_a_claim():
+    ledger, limits = Ledger(), Connection(max_concurrency=4)
+    ledger.exchange(limits, report("a", run=(0, 9)), 1)
+    assert ledger.may_pass_on(limits, "a", 1)
+    assert not ledger.may_pass_on(Connection(max_concurrency=3), "a", 1)
+    assert not ledger.may_pass_on(Connection(max_concurrency=4, requests_per_minute=9), "a", 1)
+    ledger.exchange(limits, report("b", run=(0, 1)), 1)
+    assert not ledger.may_pass_on(limits, "a", 1)
+    ledger.exchange(limits, report("b", pause_seconds=5), 1)
+    assert [ledger.may_pass_on(limits, "a", at) for at in (5, 7)] == [False, True]
+
+
 def test_a_connections_concurrency_holds_across_runs_and_workers(stack, api, model):
     in_flight, peaks = Counter(), []
 

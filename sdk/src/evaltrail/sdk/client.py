@@ -275,7 +275,9 @@ class AsyncClient:
             yield run
             if run["status"] not in ("pending", "running"):
                 return
-            await asyncio.sleep(pause)
+            # Ever more often towards the end, so that it is seen soon.
+            done, total = run["progress"]["evaluated"], run["progress"]["total"]
+            await asyncio.sleep(pause * max(0.1, 1 - done / (total or 1)))
             pause = min(pause * 1.1, _POLL_SECONDS_MAX)
 
     async def sign_in_link(self, page: str = "/") -> str:

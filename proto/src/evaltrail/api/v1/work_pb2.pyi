@@ -517,16 +517,22 @@ class ExchangePermitsResponse(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     PERMITS_FIELD_NUMBER: _builtins.int
+    MAY_PASS_ON_FIELD_NUMBER: _builtins.int
+    may_pass_on: _builtins.bool
+    """No other worker is waiting, and only the concurrency is limited. So for a short while, a call
+    that ends may pass its permit to the next call of its run.
+    """
     @_builtins.property
     def permits(self) -> _containers.RepeatedCompositeFieldContainer[Global___Permit]: ...
     def __init__(
         self,
         *,
         permits: _abc.Iterable[Global___Permit] | None = ...,
+        may_pass_on: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["permits", b"permits"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["may_pass_on", b"may_pass_on", "permits", b"permits"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

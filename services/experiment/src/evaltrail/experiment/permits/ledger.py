@@ -13,6 +13,8 @@ HORIZON_SECONDS = 0.1
 # A worker that has been silent for this long gets no more permits, and later loses those it has.
 _PATIENCE_SECONDS = 1
 _SILENCE_SECONDS_MAX = 10
+# How long after a report a worker may pass permits on. Far less than the silence that loses them.
+PASS_ON_SECONDS_MAX = 1.5
 
 
 class _Worker(msgspec.Struct):
@@ -58,6 +60,16 @@ class Ledger(msgspec.Struct):
         self._allot(limits, now)
         permits, own.uncollected = own.uncollected, []
         return [Permit(run_id=run_id, delay_seconds=max(0, at - now)) for run_id, at in permits]
+
+    def may_pass_on(self, limits: Connection, name: str, now: float) -> bool:
+        """Whether that worker's permits would only come back to it."""
+        in_flight = sum(sum(each.in_flight.values()) for each in self.workers.values())
+        return not (
+            limits.requests_per_minute
+            or self.paused_until > now
+            or in_flight > limits.max_concurrency
+            or any(any(each.waiting.values()) for n, each in self.workers.items() if n != name)
+        )
 
     def _allot(self, limits: Connection, now: float) -> None:
         """The run with the fewest calls goes next, so a large run cannot starve a small one."""

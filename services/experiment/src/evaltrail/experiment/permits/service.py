@@ -25,4 +25,6 @@ class PermitService:
             ledger = msgspec.msgpack.decode(stored, type=Ledger) if stored else Ledger()
             permits = ledger.exchange(limits, request, now)
             await db.execute(SQL["save_ledger"], id_, msgspec.msgpack.encode(ledger))
-        return api.ExchangePermitsResponse(permits=permits)
+        return api.ExchangePermitsResponse(
+            permits=permits, may_pass_on=ledger.may_pass_on(limits, request.worker, now)
+        )

@@ -33,6 +33,8 @@ from evaltrail.experiment.runs.reading import read_run, read_runs, read_state
 from evaltrail.experiment.sql import SQL
 
 WATCH_INTERVAL_SECONDS = 0.1
+# For this long after each of a run's last steps, its end is looked for more often.
+WATCH_END_SECONDS = 0.5
 # A watcher hears at least this often, so that no proxy takes its stream for idle.
 WATCH_SILENCE_SECONDS_MAX = 15
 
@@ -160,7 +162,11 @@ class RunService:
                 sent, sent_at = run, clock()
             if domain.has_ended(run.status):
                 return
-            await asyncio.sleep(WATCH_INTERVAL_SECONDS)
+            is_nearly_done = run.progress.total - run.progress.evaluated <= 2 * run.concurrency
+            has_just_moved = clock() - sent_at < WATCH_END_SECONDS
+            await asyncio.sleep(
+                WATCH_INTERVAL_SECONDS / (5 if is_nearly_done and has_just_moved else 1)
+            )
 
     async def cancel_run(self, call: Call, request: api.CancelRunRequest) -> api.CancelRunResponse:
         run = await find_run(self._store, call, request.run_id)

@@ -10,7 +10,7 @@ from collections.abc import AsyncIterator
 from evaltrail.api.v1 import work_pb2 as api
 from evaltrail.core.ids import new_id
 from evaltrail.core.rpc.statuses import Refused
-from evaltrail.experiment.permits.ledger import HORIZON_SECONDS
+from evaltrail.experiment.permits.ledger import HORIZON_SECONDS, PASS_ON_SECONDS_MAX
 from evaltrail.experiment.worker.services import Services
 
 _REPORT_SECONDS = 1
@@ -26,9 +26,13 @@ class Line:
         # Its own name, since a worker can begin a new line while an old one is still reporting.
         self._name = new_id("line")
         self._in_flight = Counter[str]()
+        # Permits of calls that have ended, kept until the next report. They count as in flight.
+        self._spare = Counter[str]()
+        self._pass_on_until = 0.0
         self._waiting = defaultdict[str, deque[asyncio.Future[float]]](deque)
         self._changed = asyncio.Event()
         self._exchanging: asyncio.Task[None] | None = None
+        self._next_report: asyncio.TimerHandle | None = None
         # When each call was first throttled, since the last success.
         self._throttled: dict[object, float] = {}
         self._paused_until = 0.0
@@ -61,7 +65,10 @@ class Line:
         await self._sit_out_pause()
         permit = asyncio.Future[float]()
         try:
-            if self._has_limits:
+            if self._spare[run_id] and self._may_pass_on(run_id):
+                self._spare[run_id] -= 1
+                permit.set_result(0)
+            elif self._has_limits:
                 self._waiting[run_id].append(permit)
                 self._report()
                 await asyncio.sleep(await permit)
@@ -70,8 +77,36 @@ class Line:
             yield
         finally:
             if not permit.cancelled():
-                self._in_flight[run_id] -= 1
-                self._changed.set()
+                self._release(run_id)
+
+    def _may_pass_on(self, run_id: str) -> bool:
+        others_wait = any(each for id_, each in self._waiting.items() if id_ != run_id)
+        return self._paused_until < time.monotonic() < self._pass_on_until and not others_wait
+
+    def _release(self, run_id: str) -> None:
+        """Passing a permit on saves the next call a round trip to the ledger."""
+        if not self._may_pass_on(run_id):
+            self._in_flight[run_id] -= 1
+            self._changed.set()
+            return
+        if waiting := self._next_waiting(run_id):
+            waiting.set_result(0)
+        else:
+            self._spare[run_id] += 1
+        if self._next_report is None:
+            loop = asyncio.get_running_loop()
+            self._next_report = loop.call_later(HORIZON_SECONDS / 2, self._report_spares)
+
+    def _report_spares(self) -> None:
+        self._next_report = None
+        self._report()
+
+    def _next_waiting(self, run_id: str) -> asyncio.Future[float] | None:
+        waiting = self._waiting[run_id]
+        while waiting:
+            if not (first := waiting.popleft()).done():
+                return first
+        return None
 
     async def _sit_out_pause(self) -> None:
         while (left := self._paused_until - time.monotonic()) > 0:  # noqa: ASYNC110
@@ -96,6 +131,9 @@ class Line:
     async def _exchange(self) -> bool:
         """Returns whether there were calls to report."""
         self._changed.clear()
+        self._in_flight.subtract(self._spare)
+        self._spare.clear()
+        asked_at = time.monotonic()
         request = api.ExchangePermitsRequest(
             connection_id=self.opened.connection.id,
             worker=self._name,
@@ -112,12 +150,10 @@ class Line:
         except Refused:  # Its connection is gone, which each attempt learns by itself.
             await asyncio.sleep(_REPORT_SECONDS)
             return bool(request.demands)
+        self._pass_on_until = asked_at + PASS_ON_SECONDS_MAX if response.may_pass_on else 0
         for granted in response.permits:
-            waiting = self._waiting[granted.run_id]
-            while waiting and waiting[0].done():
-                waiting.popleft()
-            if waiting:
-                self._grant(granted.run_id, waiting.popleft(), granted.delay_seconds)
+            if permit := self._next_waiting(granted.run_id):
+                self._grant(granted.run_id, permit, granted.delay_seconds)
         return bool(request.demands)
 
 
