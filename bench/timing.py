@@ -1,6 +1,7 @@
 """Timers, and the check that each timed result is right."""
 
 import asyncio
+import gc
 import statistics
 import time
 from collections import defaultdict
@@ -46,6 +47,9 @@ async def measure(
     for turn in range(repeats):
         for interface in interfaces:
             if len(times[interface]) * repeats <= turn * fewer.get(interface, repeats):
+                # Or the collector would go through all our own data while a reply is timed.
+                gc.collect()
+                gc.freeze()
                 times[interface].append(await (await fresh())[interface]())
     return {interface: statistics.median(each) for interface, each in times.items()}
 
