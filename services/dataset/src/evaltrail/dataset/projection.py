@@ -52,8 +52,7 @@ async def apply(db: Db, change: Change) -> None:
         case events.ItemsErased(change=made, count=count):
             positions = list(Positions.FromString(change.details).positions)
             await db.execute(SQL["erase_items"], dataset_id, positions, ITEM_STATUS_ACTIVE)
-            last_position = (await newest_version(db, dataset_id)).last_position
-            await _note_version(db, change, made, f"Erased {counted(count, 'item')}", last_position)
+            await _note_version(db, change, made, f"Erased {counted(count, 'item')}", None)
         case event if isinstance(event, VersionEvent):
             await _add_version(db, change, event.change)
         case event:
@@ -62,7 +61,7 @@ async def apply(db: Db, change: Change) -> None:
 
 async def _add_version(db: Db, change: Change, made: events.VersionChange) -> None:
     dataset_id, version = change.entity_id, made.version
-    position = (await newest_version(db, dataset_id)).last_position
+    position = None
     if isinstance(change.event, events.VersionRestored):
         await db.execute(
             SQL["restore_items"], dataset_id, change.event.restored, version, change.time
@@ -85,7 +84,7 @@ async def _add_version(db: Db, change: Change, made: events.VersionChange) -> No
 
 
 async def _note_version(
-    db: Db, change: Change, made: events.VersionChange, message: str, position: int
+    db: Db, change: Change, made: events.VersionChange, message: str, position: int | None
 ) -> None:
     await db.execute(
         SQL["add_version"],
@@ -95,9 +94,15 @@ async def _note_version(
 
 
 async def _add_states(
-    db: Db, change: Change, version: int, items: list[Item], ended: list[Record], position: int
-) -> int:
-    """An edited item keeps its place, and a new one takes the next. Returns the last position."""
+    db: Db, change: Change, version: int, items: list[Item], ended: list[Record], last: int | None
+) -> int | None:
+    """An edited item keeps its place, and a new one takes the next.
+
+    Returns the last position, which is None until a new item needs it.
+    """
+    if last is None and len(ended) < len(items):
+        last = (await newest_version(db, change.entity_id)).last_position
+    position = last or 0
     places = {id_: place for id_, *place in ended}
     dataset_id, time = change.entity_id, change.time
     rows = [
@@ -118,7 +123,7 @@ async def _add_states(
         for item in items
     ]
     await insert(db, "items", _COLUMNS, rows, len(rows))
-    return position
+    return None if last is None else position
 
 
 def describe(event: Message) -> str:

@@ -78,9 +78,13 @@ DELETE FROM labels WHERE dataset_id = $1 AND label = $2;
 SELECT label, version FROM labels WHERE dataset_id = $1 ORDER BY label;
 
 -- name: add_version
+-- With no $11, the last position stays.
 INSERT INTO versions (dataset_id, version, created_at, actor_id, actor_name, message, item_count,
                       added, changed, removed, last_position)
-VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11);
+VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10,
+        coalesce($11::bigint,
+                 (SELECT last_position FROM versions WHERE dataset_id = $1 ORDER BY version DESC LIMIT 1),
+                 0));
 
 -- name: list_versions
 -- The newest first, from version $2 and time $3 back.
