@@ -1,5 +1,6 @@
 """Reading an experiment's numbers, and remembering those that have not changed."""
 
+import asyncio
 from typing import Any
 
 import msgspec
@@ -10,6 +11,7 @@ from numpy.typing import NDArray
 from evaltrail.core.errors import TooLarge
 from evaltrail.core.limits import MEGABYTE
 from evaltrail.core.store.sql import Db
+from evaltrail.core.store.store import Store
 from evaltrail.experiment.rows.domain import MEASURES_MAX
 from evaltrail.experiment.runs.reading import read_run
 from evaltrail.experiment.sql import SQL
@@ -34,13 +36,29 @@ def _bytes_of(rows: Measurements) -> int:
     return 4096 + len(rows) * 8 * (5 + len(rows.scores) + len(rows.metrics))
 
 
+async def _state_of(db: Db | Store, experiment_id: str) -> tuple[Any, ...]:
+    return tuple(next(iter(await db.fetch(SQL["read_tally"], experiment_id)), (0, 0)))
+
+
 class MeasurementReader:
     def __init__(self) -> None:
         self._cache = LRUCache[str, Measurements](CACHE_BYTES_MAX, _bytes_of)
 
+    async def read_each(self, store: Store, *experiment_ids: str) -> list[Measurements]:
+        """Side by side, each in a snapshot of its own, so that PostgreSQL uses several cores."""
+
+        async def read(experiment_id: str) -> Measurements:
+            known = self._cache.get(experiment_id)
+            if known and known.state == await _state_of(store, experiment_id):
+                return known
+            async with store.snapshot() as db:
+                return await self.read(db, experiment_id)
+
+        return await asyncio.gather(*map(read, experiment_ids))
+
     async def read(self, db: Db, experiment_id: str) -> Measurements:
         """The caller's snapshot keeps the several reads consistent."""
-        state = tuple(await db.fetchrow(SQL["read_tally"], experiment_id) or (0, 0))
+        state = await _state_of(db, experiment_id)
         rows = self._cache.get(experiment_id)
         if rows is None or rows.state != state:
             self._cache.pop(experiment_id, None)
@@ -109,6 +127,8 @@ def _column(columns: dict[str, Values], name: str, count: int) -> Values:
 
 
 def _fill(columns: dict[str, Values], text: str, places: NDArray[Any], count: int) -> None:
+    if ":" not in text:  # No row has any.
+        return
     rows = _decode_numbers(text)
     for name in set[str]().union(*rows):
         _column(columns, name, count)[places] = [row.get(name, np.nan) for row in rows]

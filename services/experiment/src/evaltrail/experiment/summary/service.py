@@ -41,10 +41,9 @@ class SummaryService:
         if not request.no_base:
             listed_base = await find_base(self._store, call, experiment, request.compare_to)
         lower = frozenset(lower_is_better(experiment, listed_base))
-        async with self._store.snapshot() as db:
-            new = await self._measurements.read(db, experiment.id)
-            base = await self._measurements.read(db, listed_base.id) if listed_base else None
-        sides = (new,) if base is None else (new, base)
+        ids = (experiment.id, listed_base.id) if listed_base else (experiment.id,)
+        sides = await self._measurements.read_each(self._store, *ids)
+        new, base = sides[0], sides[1] if listed_base else None
         key = (tuple((side.experiment_id, side.state) for side in sides), lower)
         self._summaries[key] = summary = self._summaries.get(key) or await computed(
             len(new), summarise, new, base, lower
