@@ -31,6 +31,9 @@ STOP_ORDER = (
     ("nats", "postgres"),
 )
 SERVICES = ("gateway", "dataset", "experiment", "worker", "scheduler", "trace")
+# By default glibc gives a large reply's memory back at once, and faulting it in again for the next
+# takes a third of that reply's time.
+_ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(64 << 20)}
 _READY_POLL_SECONDS = 0.05
 _PATIENCE_SECONDS = 15
 
@@ -133,7 +136,7 @@ class _LocalStack:
                 "EVALTRAIL_METRICS_PORT": str(metrics_port),
             }
             command = [sys.executable, "-P", "-m", "evaltrail.cli", "serve", name]
-            keep(Child(name, command, {"env": self._environment | own}))
+            keep(Child(name, command, {"env": _ALLOCATOR | self._environment | own}))
         postgres = (self._postgres, path / "postgres", self._postgres_port, self._password)
         keep(await asyncio.to_thread(servers.postgres_child, *postgres))
         notice = f"Still starting, perhaps replaying the log. See {path / 'logs'}"
