@@ -17,6 +17,7 @@ MESSAGE_BYTES_MAX = REQUEST_BYTES_MAX + 16 * MEGABYTE
 CALL_SECONDS_MAX = 120
 JOURNAL_HOSTS = ("gateway", "dataset", "experiment", "scheduler", "trace")
 CHANNEL_SECONDS = 60
+PING_MILLISECONDS = 10_000
 _CONNECT_SECONDS_MAX = 2
 # A replaced channel stays open for its calls, of which a stream may last indefinitely.
 _RETIRING_SECONDS_MAX = 365 * 86_400
@@ -29,6 +30,11 @@ _OPTIONS = [
     ("grpc.lb_policy_name", "round_robin"),
     # The default of 30 s is longer than a rollout may take to replace every replica.
     ("grpc.dns_min_time_between_resolutions_ms", 1000),
+    # A replica whose machine has vanished closes nothing, and would keep its share of the calls.
+    ("grpc.keepalive_time_ms", PING_MILLISECONDS),
+    ("grpc.keepalive_timeout_ms", 2 * PING_MILLISECONDS),
+    ("grpc.http2.ping_timeout_ms", 2 * PING_MILLISECONDS),
+    ("grpc.http2.max_pings_without_data", 0),
     ("grpc.initial_reconnect_backoff_ms", 100),
     ("grpc.max_reconnect_backoff_ms", 250),
 ]

@@ -18,7 +18,7 @@ from evaltrail.core.rpc import calls
 from evaltrail.core.rpc.calls import Call
 from evaltrail.core.rpc.declarations import Method, methods_of
 from evaltrail.core.rpc.keyring import Keyring
-from evaltrail.core.rpc.peers import MESSAGE_BYTES_MAX
+from evaltrail.core.rpc.peers import MESSAGE_BYTES_MAX, PING_MILLISECONDS
 from evaltrail.core.rpc.receiving import FLOW_CONTROL, Entrance, Exchange, Receiver
 from evaltrail.core.rpc.statuses import DETAILS_KEY, code_of, status_of
 from evaltrail.core.scanning import ON_BATCH
@@ -39,6 +39,7 @@ class Server:
             options=[
                 ("grpc.max_receive_message_length", MESSAGE_BYTES_MAX),
                 ("grpc.so_reuseport", 0),  # Else a taken port would be shared without a word.
+                ("grpc.http2.min_ping_interval_without_data_ms", PING_MILLISECONDS // 2),
                 *FLOW_CONTROL,
             ]
         )
