@@ -50,11 +50,11 @@ class Processes:
         """Their exit codes."""
         for process, (_, stop_signal), _ in map(self._running.get, names):
             process.send_signal(by or stop_signal)
-        return [self._running[name][0].wait() for name in names]
+        return [self._running.pop(name)[0].wait() for name in names]
 
     def restart(self, name):
-        self.stop(name)
         _, arguments, options = self._running[name]
+        self.stop(name)
         self.start(name, *arguments, **options)
 
     def log(self, name):
@@ -67,12 +67,12 @@ class Processes:
 
 
 class Postgres:
-    """Relative paths in its options are from its data folder."""
-
     def __init__(self, folder, port, password):
         program = programs.find(programs.POSTGRES)
         self._child = servers.postgres_child(program, folder, port, password)
         self.data = folder / str(program.version[0])
+        # The same folder, by a way that is open to the user that it runs as.
+        self.own_data = self._child.command[self._child.command.index("-D") + 1]
 
     def give(self, folder):
         """It takes only a key that it owns."""
