@@ -6,6 +6,7 @@ Each pod gets a loopback address of its own, and each mount a folder.
 import re
 import sysconfig
 from functools import partial
+from subprocess import PIPE, Popen
 
 import trustme
 
@@ -143,16 +144,20 @@ class Kubelet(Machine):
         for pod in pods:
             self.wait_for(partial(self.passes_probes, pod))
 
-    def reload(self, pod):
-        """One round of the sidecar's loop."""
-        script = self._spec(pod)["containers"][1]["command"][-1]
-        step = re.fullmatch(r"while sleep \d+; do (.*); done", script)[1]
+    def renew(self, pod):
+        """Replace a server's certificate under its running sidecar. Returns the new one."""
+        server, sidecar = self._spec(pod)["containers"]
         mounts = self.mounts(pod)
+        files = mounts["/etc/tls"]
         if pod == "postgres":
-            self._postgres.give(mounts["/etc/tls"])
-            mounts = {
-                self._environment(pod, self._spec(pod)["containers"][0])[
-                    "PGDATA"
-                ]: self._postgres.data
-            }
-        assert attempt("sh", "-c", self.here(pod, mounts, step)).returncode == 0
+            data = self._postgres.data
+            mounts = {self._environment(pod, server)["PGDATA"]: data, "/etc/tls": data / "tls"}
+        # It waits for a line in place of a minute, and says when it does.
+        script = self.here(pod, mounts, sidecar["command"][-1]).replace("sleep 60", "echo; read _")
+        with Popen(["sh", "-c", script], stdin=PIPE, stdout=PIPE) as watching:
+            watching.stdout.readline()
+            self.issue(f"{server['name']}-tls", files)
+            if pod == "postgres":
+                self._postgres.give(files)
+            watching.communicate(b"\n")
+        return (files / "tls.crt").read_text()

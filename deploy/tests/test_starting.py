@@ -75,9 +75,7 @@ def test_the_bundled_overlay_with_tls(tmp_path, processes):
     start_cluster(kubelet)
 
     for pod in (*NATS_NODES, "postgres"):
-        files = kubelet.issue(f"{pod.partition('-')[0]}-tls", tmp_path / pod / "tls")
-        kubelet.reload(pod)
-        renewed = (files / "tls.crt").read_text()
+        renewed = kubelet.renew(pod)
         kubelet.wait_for(lambda: certificate_of(kubelet, pod) == renewed)  # noqa: B023
     make_a_run(kubelet, "https", trusting(tmp_path / "gateway/tls"))
     backup = back_up(kubelet)

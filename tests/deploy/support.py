@@ -50,7 +50,9 @@ class Processes:
         """Their exit codes."""
         for process, (_, stop_signal), _ in map(self._running.get, names):
             process.send_signal(by or stop_signal)
-        return [self._running.pop(name)[0].wait() for name in names]
+        codes = [self._running[name][0].wait() for name in names]
+        self._running = {name: each for name, each in self._running.items() if name not in names}
+        return codes
 
     def restart(self, name):
         _, arguments, options = self._running[name]

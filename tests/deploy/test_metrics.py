@@ -21,7 +21,7 @@ def test_the_alerts_and_the_dashboard_name_only_metrics_that_are_exported(stack)
     (group,) = yaml.safe_load((MONITORING / "alerts.yaml").read_text())["groups"]
     panels = json.loads((MONITORING / "dashboard.json").read_text())["panels"]
     for query in (*group["rules"], *(target for panel in panels for target in panel["targets"])):
-        bare = re.sub(r"\{.*?\}|\[.*?\]|\bby \(.*?\)|\w+\(|\bor\b", " ", query["expr"])
+        bare = re.sub(r"\{.*?\}|\[.*?\]|\w+ by \(.*?\)|\w+\(|\bor\b", " ", query["expr"])
         named = set(re.findall(r"\b[a-z]\w*", bare)) - {"up"}  # Prometheus makes that one.
         assert named
         assert named <= exported

@@ -1,8 +1,9 @@
 import asyncio
+from contextlib import suppress
 
 import grpc
 
-from evaltrail.core import probes
+from evaltrail.core import probes, process
 from evaltrail.core.rpc import peers
 
 
@@ -38,6 +39,19 @@ async def test_a_stream_outlives_the_channel_that_it_began_on(monkeypatch):
         assert [part async for part in call] == [b"before", b"after"]
     await peer.close()
     await server.stop(None)
+
+
+async def test_background_work_that_swallows_a_cancellation_is_ended(monkeypatch):
+    async def stubborn():
+        with suppress(asyncio.CancelledError):
+            await asyncio.Event().wait()
+        await asyncio.Event().wait()
+
+    monkeypatch.setattr(process, "GRACE_SECONDS", 0.01)
+    task = asyncio.create_task(stubborn())
+    await asyncio.sleep(0)
+    await process._end(task)
+    assert task.cancelled()
 
 
 def test_a_process_whose_loop_is_stuck_is_not_alive(monkeypatch):

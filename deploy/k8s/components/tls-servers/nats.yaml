@@ -11,13 +11,19 @@ spec:
         - name: nats
           volumeMounts:
             - {name: tls, mountPath: /etc/tls, readOnly: true}
-        # NATS reads a renewed certificate only on SIGHUP.
+        # NATS reads a renewed certificate only on SIGHUP, and its clients then connect again.
         - name: reload
           image: nats:2.10.29-alpine
           command:
             - sh
             - -c
-            - while sleep 3600; do kill -HUP "$(cat /tmp/server.pid)"; done
+            - |
+              seen=$(cat /etc/tls/*.crt)
+              while sleep 60; do
+                now=$(cat /etc/tls/*.crt)
+                [ "$now" = "$seen" ] || kill -HUP "$(cat /tmp/server.pid)" || continue
+                seen=$now
+              done
           resources:
             requests: {cpu: 1m, memory: 8Mi}
             limits: {memory: 32Mi}
@@ -27,6 +33,7 @@ spec:
             capabilities: {drop: [ALL]}
           volumeMounts:
             - {name: tmp, mountPath: /tmp, readOnly: true}
+            - {name: tls, mountPath: /etc/tls, readOnly: true}
       volumes:
         - name: tls
           secret: {secretName: nats-tls, defaultMode: 0440}

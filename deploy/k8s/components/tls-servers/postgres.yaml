@@ -17,7 +17,13 @@ spec:
           command:
             - sh
             - -c
-            - while sleep 3600; do kill -HUP "$(head -n 1 /var/lib/postgresql/data/15/postmaster.pid)"; done
+            - |
+              seen=$(cat /etc/tls/*.crt)
+              while sleep 60; do
+                now=$(cat /etc/tls/*.crt)
+                [ "$now" = "$seen" ] || kill -HUP "$(head -n 1 /var/lib/postgresql/data/15/postmaster.pid)" || continue
+                seen=$now
+              done
           resources:
             requests: {cpu: 1m, memory: 8Mi}
             limits: {memory: 32Mi}
@@ -27,6 +33,7 @@ spec:
             capabilities: {drop: [ALL]}
           volumeMounts:
             - {name: data, mountPath: /var/lib/postgresql/data, readOnly: true}
+            - {name: tls, mountPath: /etc/tls, readOnly: true}
       volumes:
         - name: tls
           secret: {secretName: postgres-tls, defaultMode: 0440}

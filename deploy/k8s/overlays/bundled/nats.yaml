@@ -72,6 +72,7 @@ spec:
                 secretKeyRef: {name: evaltrail, key: nats-password}
             # NATS parses a variable's value, and takes one like 4e2f for a broken number.
             - {name: QUOTED_PASSWORD, value: '"$(PASSWORD)"'}
+            - {name: OWN_ROUTE, value: '"$(POD_NAME).nats:6222"'}
             - name: ROUTES
               value: >-
                 ["nats://route:$(PASSWORD)@nats-0.nats:6222",

@@ -23,7 +23,7 @@ from evaltrail.core.resealing import Resealing
 from evaltrail.core.rpc.calls import Call
 from evaltrail.core.rpc.keyring import SERVICE, STALE_SECONDS_MAX, Keyring
 from evaltrail.core.rpc.peers import Peers
-from evaltrail.core.rpc.server import Server
+from evaltrail.core.rpc.server import GRACE_SECONDS, Server
 from evaltrail.core.settings import Settings
 from evaltrail.core.store.erasing import Eraser
 from evaltrail.core.store.journal_service import JournalService
@@ -62,8 +62,7 @@ class Process:
     def in_background(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         """If the work fails, the process stops."""
         task = self._tasks.create_task(work)
-        self.closing.push_async_callback(asyncio.wait, [task])
-        self.closing.callback(task.cancel)
+        self.closing.push_async_callback(_end, task)
         return task
 
     def keep_current(self, poller: Poller) -> None:
@@ -116,6 +115,12 @@ class Process:
                 await asyncio.sleep(_HEALTH_INTERVAL_SECONDS)
         finally:
             probes.is_ready = False
+
+
+async def _end(task: asyncio.Task[None]) -> None:
+    """nats-py can swallow a cancellation, and the process would then never stop."""
+    while task.cancel():
+        await asyncio.wait([task], timeout=GRACE_SECONDS)
 
 
 def run_service(

@@ -96,7 +96,8 @@ class Peer:
                 channel = open_channel(self._address, self._certificates)
                 unless_ready.push_async_callback(channel.close)
                 with contextlib.suppress(TimeoutError):
-                    await asyncio.wait_for(channel.channel_ready(), _CONNECT_SECONDS_MAX)
+                    async with asyncio.timeout(_CONNECT_SECONDS_MAX):
+                        await channel.channel_ready()
                     unless_ready.pop_all()
                     return channel
 
