@@ -1,6 +1,7 @@
 import pytest
 
 from tests.audit.support import newest
+from tests.scheduler.support import save
 from tests.support import numbered_items, ok, refused
 
 
@@ -32,6 +33,13 @@ def test_a_request_id_finds_all_that_the_request_did(api):
     ok(api.http.patch(f"datasets/{dataset}", json=body, headers={"x-request-id": "deploy 7"}))
     found = api.get("audit", requestId="deploy 7")["events"]
     assert [event["type"] for event in found] == ["DatasetUpdated", "SchemasChanged"]
+
+
+def test_a_schedule_that_ends_with_its_dataset_names_the_request(api, model):
+    dataset = save(api, model, items=1)["run"]["datasetId"]
+    request_id = api.http.delete(f"datasets/{dataset}").headers["x-request-id"]
+    found = api.get("audit", requestId=request_id)["events"]
+    assert [event["type"] for event in found] == ["ScheduleEnded", "DatasetDeleted"]
 
 
 def test_only_admins_learn_the_names_and_roles_of_keys(api, new_api):
