@@ -10,6 +10,7 @@ from bench import data, rows, runs, tables, traces
 from bench.baseline import copy_seconds
 from bench.context import Bench
 from bench.datasets import LARGE_ITEMS, filled_dataset, upload
+from bench.model import model
 from bench.timing import COMMAND, REST, expect, measure, percentile
 
 BULK_ROWS = 30_000
@@ -60,8 +61,8 @@ async def _early_stops(bench: Bench) -> None:
         )
 
     with (
-        runs.model(0, wrong_within(0, 0.15)) as before,
-        runs.model(0.01, wrong_within(0.03, 0.28)) as after,
+        model(0, wrong_within(0, 0.15)) as before,
+        model(0.01, wrong_within(0.03, 0.28)) as after,
     ):
         base, new = [await bench.create("connections", baseUrl=url) for url in (before, after)]
         await runs.until_ended(bench, "StartRun", runs.request_for(dataset, base))
@@ -85,7 +86,7 @@ async def _under_load(bench: Bench) -> None:
     dataset, large = await filled_dataset(bench, count), data.csv_of(large_count)
     fields = {"datasetId": dataset, "limit": 10}
     read = bench.ways("ListItems", fields, lambda page: len(page["items"]), 10)[REST]
-    with runs.model(0.2) as model_url:
+    with model(0.2) as model_url:
         running = asyncio.create_task(runs.over_rest(bench, dataset, count, model_url))
         while not running.done():
             importing = asyncio.create_task(upload(bench, await bench.create("datasets"), large))

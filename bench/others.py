@@ -3,6 +3,7 @@
 from bench import runs, schedules, tables, traces
 from bench.context import Bench
 from bench.datasets import filled_dataset
+from bench.model import model
 from bench.timing import expect, timed
 
 
@@ -23,13 +24,13 @@ async def _large_runs(bench: Bench) -> None:
         return str(run["id"])
 
     with (
-        runs.model(0) as model_url,
-        runs.model(0, lambda _text: '{"score": 1, "reason": "ok"}') as judge_url,
+        model(0) as model_url,
+        model(0, lambda _text: '{"score": 1, "reason": "ok"}') as judge_url,
     ):
-        model, judges = [
+        connection, judges = [
             await bench.create("connections", baseUrl=u) for u in (model_url, judge_url)
         ]
-        request = runs.request_for(dataset, model)
+        request = runs.request_for(dataset, connection)
         judge = {"evaluators": [{"type": "output_match", "connectionId": judges, "model": "fake"}]}
         id_ = await report(f"Run {count:,} items with exact match", "StartRun", request)
         await report("The same with reused outputs", "StartRun", request | {"reuseOutputs": True})

@@ -1,16 +1,11 @@
 """The ways to run a dataset through a fake model."""
 
-import asyncio
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
 import aiohttp
 import msgspec
-from aiohttp import web
 
-from bench import data
 from bench.asking import CONCURRENCY, ask_model
 from bench.context import Bench
 from bench.data import Json
@@ -19,22 +14,8 @@ from bench.timing import COMMAND, GRPC, REST, SDK, Ways, expect, timed
 from evaltrail.api.v1.run_pb2 import WatchRunRequest
 from evaltrail.api.v1.run_pb2_grpc import RunServiceStub
 from evaltrail.sdk import evaluate_async
-from harness.provider import completion, provider
 
 ITEMS = 1000
-
-
-@contextmanager
-def model(
-    latency_seconds: float, answer_to: Callable[[str], str] = data.answer_to
-) -> Iterator[str]:
-    async def answer(request: web.Request) -> web.Response:
-        question = (await request.json())["messages"][-1]["content"]
-        await asyncio.sleep(latency_seconds)
-        return completion(answer_to(question))
-
-    with provider(answer) as base_url:
-        yield base_url
 
 
 def request_for(dataset: str, connection: str, **fields: object) -> Json:

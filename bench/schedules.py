@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 from bench.context import Bench
 from bench.datasets import filled_dataset
-from bench.runs import model
+from bench.model import model
 from bench.tables import OTHERS, duration
 from bench.timing import side_by_side
 

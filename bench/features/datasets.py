@@ -10,6 +10,7 @@ import pyarrow.parquet
 from bench import datasets, runs, varied
 from bench.context import Bench, unique_name
 from bench.features.common import RECORDS_IN, SHOWN, Features, count_of, exporting
+from bench.model import model
 from bench.timing import Ways
 
 
@@ -129,7 +130,7 @@ async def items_and_versions(bench: Bench, count: int) -> Features:
             page=(f"{page}/item?id={first}", "q0"),
         ),
     )
-    with runs.model(0) as model_url:
+    with model(0) as model_url:
         connection = await bench.create("connections", baseUrl=model_url)
         options = ("--dataset", id_, "--connection", connection, "--model", "fake", "--dry-run")
         yield (

@@ -6,12 +6,13 @@ from typing import Any
 from bench import datasets, runs, traces
 from bench.context import Bench, listed, unique_name
 from bench.features.common import SHOWN, Features, count_of
+from bench.model import model
 from bench.timing import Ways
 from harness.spans import SPANS_PER_TRACE, batch_of
 
 
 async def settings(bench: Bench) -> Features:
-    with runs.model(0) as model_url:
+    with model(0) as model_url:
         connection = await bench.create("connections", baseUrl=model_url)
         run = runs.request_for(await datasets.filled_dataset(bench, SHOWN), connection)
         await runs.until_ended(bench, "StartRun", run)

@@ -10,6 +10,7 @@ from bench.asking import CONCURRENCY
 from bench.context import Bench, http_client, listed, unique_name
 from bench.data import Json
 from bench.memory import Peak
+from bench.model import model_process
 from bench.peer.client import Phoenix
 from bench.peer.server import phoenix_server
 from bench.timing import COMMAND, PHOENIX, REST, SDK, Ways, measure
@@ -206,12 +207,12 @@ async def _runs(bench: Bench, phoenix: Phoenix) -> None:
         their_run = partial(phoenix.run, theirs, model_url)
         return {PHOENIX: their_run, **runs.running(bench, ours, count, model_url)}
 
-    with runs.model(0) as model_url:
+    with model_process(0) as model_url:
         times = await measure(ways(model_url), 3, {PHOENIX: 1})
     workload = f"Run {count:,} items with exact match, instant model, concurrency {CONCURRENCY}"
     tables.beside_phoenix(workload, times, 20, show)
 
-    with runs.model(MODEL_SECONDS) as model_url:
+    with model_process(MODEL_SECONDS) as model_url:
         times = await measure(ways(model_url), 2, {PHOENIX: 1})
         limited = await runs.over_rest(bench, ours, count, model_url, maxConcurrency=CONCURRENCY)
     ideal = count * MODEL_SECONDS / CONCURRENCY
