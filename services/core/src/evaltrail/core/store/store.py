@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from itertools import islice
 from typing import Any, Self, cast
 
 from asyncpg import Record
@@ -25,6 +26,8 @@ from evaltrail.core.store.waiting import Queues, connection
 from evaltrail.events.v1.envelope_pb2 import Entry
 
 POOL_SIZE = 6
+# So that PostgreSQL stores one entity's rows while another's are decoded.
+REBUILDS_AT_ONCE = 2
 FOLLOW_INTERVAL_SECONDS = 0.25
 
 
@@ -141,8 +144,20 @@ class Store:
     async def rebuild(self) -> AsyncIterator[tuple[int, int, str | None]]:
         """Yields the entities done, their total, and why the last one failed if it did."""
         entities = await self.journal.entities()
-        for done, entity in enumerate(entities, 1):
-            async with self._commands.queue_for(entity), self._writers.acquire() as db:
-                damage = await self._projector.rebuild(db, entity)
-            yield done, len(entities), damage and f"{entity.kind} {entity.id}: {damage}"
+        waiting, under_way = iter(entities), set[asyncio.Task[str | None]]()
+        try:
+            for done in range(1, len(entities) + 1):
+                for entity in islice(waiting, REBUILDS_AT_ONCE - len(under_way)):
+                    under_way.add(asyncio.create_task(self._rebuild(entity)))
+                (ended, *_), _ = await asyncio.wait(under_way, return_when=asyncio.FIRST_COMPLETED)
+                under_way.remove(ended)
+                yield done, len(entities), ended.result()
+        finally:
+            for task in under_way:
+                task.cancel()
         await self.following.refresh()
+
+    async def _rebuild(self, entity: Entity) -> str | None:
+        async with self._commands.queue_for(entity), self._writers.acquire() as db:
+            damage = await self._projector.rebuild(db, entity)
+        return damage and f"{entity.kind} {entity.id}: {damage}"
