@@ -1,5 +1,7 @@
 """The evaltrail command."""
 
+import atexit
+import gc
 import io
 import sys
 
@@ -29,6 +31,7 @@ def main() -> None:
 
     Client commands use EVALTRAIL_URL and EVALTRAIL_API_KEY, else the local stack.
     """
+    atexit.register(gc.freeze)  # Python's last collection takes a seventh of a short command.
     if isinstance(sys.stdout, io.TextIOWrapper):  # The terminal may lack some of users' characters.
         sys.stdout.reconfigure(errors="backslashreplace")
 
