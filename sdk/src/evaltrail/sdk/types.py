@@ -24,6 +24,7 @@ class Dataset(TypedDict):
     expectedOutputSchema: Any
     experimentCount: int | None
     lastRunAt: str | None
+    eraseAt: NotRequired[str]
 
 
 class Item(TypedDict, total=False):
@@ -77,6 +78,8 @@ class Experiment(TypedDict):
     tags: list[str]
     repoInfo: dict[str, Any] | None
     lowerIsBetter: list[str]
+    eraseAt: NotRequired[str]
+    erasedRowCount: NotRequired[int]
     rowCount: int
     errorCount: int
     createdAt: str
