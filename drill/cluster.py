@@ -93,6 +93,8 @@ class Cluster:
         for name, port in routes.items():
             cluster = {
                 "name": "drill",
+                # With pooled routes, a node of NATS 2.10 that starts can go unheard for good.
+                "pool_size": -1,
                 "listen": f"{LOOPBACK}:{port}",
                 "authorization": {"user": servers.USER, "password": self._password},
                 "routes": [

@@ -2,6 +2,7 @@
 
 import asyncio
 import random
+import time
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from functools import partial
 from http import HTTPStatus
@@ -14,6 +15,7 @@ from aiohttp import web
 from drill import history as kinds
 from drill.client import Client, Refused
 from drill.history import History, Json, Kind, Problem, Write
+from evaltrail.core.rpc.keyring import STALE_SECONDS_MAX
 from harness.provider import completion
 from harness.spans import batch_of
 
@@ -232,9 +234,13 @@ class Load:
             return
         revocation = self._history.begin(kinds.REVOCATION, undoes=write.name)
         await client.write(revocation, "DELETE", f"keys/{key['id']}")
-        status: int = HTTPStatus.OK
+        # A service that is cut off from NATS honours the keys it knows for a while.
+        deadline = time.monotonic() + STALE_SECONDS_MAX
         try:
-            await client.get(path, key=key["key"])
+            while client.served_at < deadline:
+                await client.get(path, key=key["key"])
+                await asyncio.sleep(_WATCH_SECONDS)
         except Refused as refusal:
-            status = refusal.status
-        self._expect(revocation, [int(status)], [HTTPStatus.UNAUTHORIZED.value])
+            self._expect(revocation, [refusal.status], [HTTPStatus.UNAUTHORIZED])
+        else:
+            self._history.problems.append(Problem("stale", f"{write.name} works though revoked"))

@@ -93,6 +93,7 @@ async def _under_load(
             history.faults += faults
             await until_all_are_served()
             if history.problems:  # The logs' last lines then show why.
+                print(f"Stopping early: {history.problems[0].detail}", file=sys.stderr)
                 break
         load.is_ending = True
         async with _patiently("finishing the last writes and runs"):

@@ -1,99 +1,19 @@
-"""kill -9 in the middle of writes, checked against what was acknowledged."""
+"""What the drill does not check: repeated model calls, a lost queue and contested writes."""
 
 import asyncio
-import itertools
 import json
-import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
 import grpc
-import httpx
 import nats
-import pytest
 
 from evaltrail.api.v1 import dataset_pb2, experiment_pb2
 from evaltrail.api.v1.dataset_pb2_grpc import DatasetServiceStub
 from evaltrail.api.v1.experiment_pb2_grpc import ExperimentServiceStub
 from evaltrail.experiment.runs.queue import STREAM
 from harness.stack import eventually
-from tests.support import Api, numbered_items, ok, replica
-
-
-def until_answered(send):
-    def attempt():
-        try:
-            response = send()
-        except httpx.TransportError:
-            return None
-        return None if response.status_code == 503 else [ok(response)]
-
-    return eventually(attempt)[0]
-
-
-class Writers:
-    """Writes items, files and rows that have no ids of their own, so a double would show."""
-
-    def __init__(self, stack):
-        self.stack, self.stop = stack, threading.Event()
-        self.dataset, self.experiment = stack.api.dataset(), stack.api.experiment()
-        self.acknowledged = {"items": [], "file": [], "rows": [], "shared": []}
-
-    def write(self, kind, worker):
-        with Api(self.stack.url, self.stack.admin_key) as api:
-            for number in itertools.count():
-                if self.stop.is_set():
-                    return
-                text = f"{kind}-{worker}-{number}"
-                until_answered(lambda text=text: self._send(api, kind, text))
-                self.acknowledged[kind].append(text)
-
-    def _send(self, api, kind, text):
-        key = {"idempotency-key": text}
-        if kind == "file":
-            return api.upload(self.dataset, f"input\n{text}\n", headers=key, mode="append")
-        if kind == "items":
-            return api.http.post(
-                f"datasets/{self.dataset}/items", json={"items": [{"input": text}]}, headers=key
-            )
-        row, headers = ({"id": text}, None) if kind == "shared" else ({}, key)
-        route = f"experiments/{self.experiment}/rows"
-        return api.http.post(route, json={"rows": [{"input": text, **row}]}, headers=headers)
-
-    def wait_for_more(self):
-        before = {kind: len(done) for kind, done in self.acknowledged.items()}
-        eventually(
-            lambda: all(len(done) > before[kind] + 10 for kind, done in self.acknowledged.items())
-        )
-
-    def check(self):
-        api, done = self.stack.api, self.acknowledged
-        until_answered(lambda: api.http.get("audit"))
-        items, rows = api.items(self.dataset), api.rows(self.experiment)
-        assert sorted(item["input"] for item in items) == sorted(done["items"] + done["file"])
-        assert api.get(f"datasets/{self.dataset}")["version"] == len(items)
-        assert sorted(row["input"] for row in rows) == sorted(done["rows"] + done["shared"])
-
-
-@pytest.mark.parametrize("victim", ["gateway", "dataset", "experiment", "nats", "postgres"])
-def test_killing_a_process_loses_no_acknowledged_write_and_doubles_none(own_stack, victim):
-    writers = Writers(own_stack)
-    with ThreadPoolExecutor(8) as pool:
-        running = [
-            pool.submit(writers.write, kind, n) for kind in writers.acknowledged for n in "ab"
-        ]
-        try:
-            for _ in range(2):
-                writers.wait_for_more()
-                own_stack.kill(victim)
-            writers.wait_for_more()
-        finally:
-            writers.stop.set()
-            for each in running:
-                each.result()
-    writers.check()
-    assert own_stack.command("rebuild").returncode == 0
-    writers.check()
+from tests.support import numbered_items, replica
 
 
 def test_a_run_ends_with_one_row_an_item_although_every_process_is_killed(own_stack, model):
