@@ -54,7 +54,8 @@ async def keys(page: Page) -> Context:
 async def projects(page: Page) -> Context:
     if not page.is_admin:
         raise Forbidden("this page needs the admin role")
-    return {}
+    # Not `page.projects`, which may not yet have a change that was made a moment ago.
+    return {"found": await page.call("ListProjects", limit=ALL)}
 
 
 PAGES: list[tuple[str, str, Loader]] = [
