@@ -8,6 +8,7 @@ import pytest
 
 from evaltrail.api.v1.trace_pb2 import EraseTraceRequest
 from evaltrail.api.v1.trace_pb2_grpc import TraceServiceStub
+from evaltrail.core.finding import PAGE_MATCHES
 from evaltrail.core.log.streams import MESSAGE_BYTES_MAX, Entity
 from evaltrail.events.v1.trace_pb2 import SpanBatch
 from evaltrail.trace.erasure.requests import TraceKey, traces_in, without
@@ -246,3 +247,14 @@ def test_two_replicas_erase_from_the_same_requests_at_once(stack, api):
     assert len(on_stream(stack, copies)) == 3
     refill(stack)
     assert everything(api)[0] == {other["traceId"]: kept}
+
+
+def test_a_search_goes_on_from_where_its_page_ended(api):
+    secret = new_secret()
+    last = exchange(secret, LARGE)
+    ok(send(api, *(span() for _ in range(PAGE_MATCHES)), resource={"user": secret}))
+    ok(send(api, last))
+    first = api.post("/erasures:search", text=secret)
+    assert len(first["traces"]) == PAGE_MATCHES
+    rest = search(api, secret, cursor=first["nextCursor"])["traces"]
+    assert [each["traceId"] for each in rest] == [last["traceId"]]
