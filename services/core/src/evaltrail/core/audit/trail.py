@@ -21,7 +21,7 @@ from evaltrail.core.rpc.calls import Call
 from evaltrail.core.scanning import PAGE_BYTES_MAX
 from evaltrail.core.store.projection import Projection
 from evaltrail.core.store.store import Store
-from evaltrail.core.times import moment, timestamp
+from evaltrail.core.times import moment_in, timestamp
 from evaltrail.events.v1.envelope_pb2 import Envelope
 
 _ENVELOPES_PER_READ = 128
@@ -50,8 +50,7 @@ class Trail:
             SQL["list_events"],
             await call.projects(query.project_id or "*"),
             *(query.entity_id, query.actor, query.type, query.request_id),
-            moment(query.since) if query.HasField("since") else None,
-            moment(query.until) if query.HasField("until") else None,
+            *(moment_in(query, "since"), moment_in(query, "until")),
             *(read_cursor(query.cursor, tuple[datetime, str]) or (None, None)),
             page_size(query.limit) + 1,
         )
@@ -86,9 +85,20 @@ class Trail:
             summary=self._describers[envelope.entity_kind](event),
         )
 
+    async def _is_applied(self, sequence: int) -> bool:
+        return bool((await self._store.fetch(SQL["is_applied"], sequence))[0][0])
+
+    async def _head(self, wanted: int) -> int:
+        """A caller can name any sequence. Only the tables show that a node without it lags."""
+        head = await self._store.journal.head()
+        if head < wanted and await self._is_applied(wanted):
+            return await self._store.journal.head(at_least=wanted)
+        return head
+
     async def _find(self, call: Call, id_: str) -> tuple[api.AuditEvent, Past]:
         address = address_of(id_)
-        stored = await self._store.journal.get(address.sequence)
+        is_reached = address.sequence <= await self._head(address.sequence)
+        stored = await self._store.journal.get(address.sequence) if is_reached else None
         envelope = Envelope.FromString(stored.data if stored else b"")
         if not (
             address.service == self._service
@@ -100,7 +110,7 @@ class Trail:
         if is_withheld(event, call.caller):
             raise Forbidden(f"an event about a {event.entity_type} needs the admin role")
         # A stream can tell of an event before its command has committed.
-        if not (await self._store.fetch(SQL["is_applied"], address.sequence))[0][0]:
+        if not await self._is_applied(address.sequence):
             await self._store.following.refresh()
         self._store.require_whole(envelope.entity_kind, envelope.entity_id)
         return event, Past(self._store, address, envelope)
@@ -133,7 +143,7 @@ class Trail:
     ) -> api.ReadJournalResponse:
         """From the journal, which has one order. The tables take events in any, and can be lost."""
         journal, after = self._store.journal, request.after
-        head, is_placed = await journal.head(), request.HasField("after")
+        head, is_placed = await self._head(after.sequence), request.HasField("after")
         start = after.sequence if is_placed else head
         end = min(head, start + _ENVELOPES_PER_READ)
         found = await read_envelopes(journal, range(max(start, 1), end + 1))
