@@ -121,3 +121,28 @@ async def test_an_entity_erased_whole_takes_no_more_writes(notes):
     assert (await notes.rebuild(), await notes.read(), await stored(notes)) == ([], [], b"")
     with pytest.raises(NotFound):
         await notes.append("late")
+
+
+async def test_a_search_beside_a_writer_records_no_erasure(notes):
+    await notes.write("first")
+    append, is_held = notes.store.journal.append, asyncio.Event()
+    execute, is_queued = notes.store.execute, asyncio.Event()
+
+    async def held(*arguments):
+        is_held.set()
+        await is_queued.wait()
+        return await append(*arguments)
+
+    async def queued(*arguments):
+        is_queued.set()
+        return await execute(*arguments)
+
+    notes.store.journal.append = held
+    writing = asyncio.create_task(notes.write("under way"))
+    await is_held.wait()
+    notes.store.execute = queued
+    async for _ in Eraser(notes.store).read_all(call(), BOOK):
+        pass
+    is_queued.set()
+    assert await writing == 2
+    assert await notes.store.erased_revision(BOOK) == 0

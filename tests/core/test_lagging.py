@@ -8,7 +8,9 @@ import pytest
 from nats.js.errors import APIError
 
 from evaltrail.api.v1.access_pb2 import CreateProjectRequest
-from evaltrail.core.errors import Damaged, Fatal, Unavailable
+from evaltrail.api.v1.audit_pb2 import GetJournalEventRequest, ReadJournalRequest
+from evaltrail.core.audit.trail import Trail
+from evaltrail.core.errors import Damaged, Fatal, NotFound, Unavailable
 from evaltrail.core.log import doubts
 from evaltrail.core.log.doubts import Lagging
 from evaltrail.core.log.journal import Journal
@@ -19,7 +21,7 @@ from evaltrail.core.store.store import Store
 from evaltrail.events.v1.envelope_pb2 import Envelope
 from evaltrail.gateway.access.projection import ACCESS_PROJECTION
 from evaltrail.gateway.access.service import AccessService
-from tests.core.notes import call
+from tests.core.notes import BOOK, call
 from tests.core.test_erasure import erase, stored
 
 NO_MESSAGE = {"error": {"code": 404, "err_code": 10037}}
@@ -62,6 +64,7 @@ def ending_at(stream, last):
 async def notes(node, notes):
     await notes.write("first")
     await notes.write("second")
+    await notes.read()  # Later, a new connection would wait for the follower.
     await notes.store.following.refresh()
     await notes.stop_following()
     return notes
@@ -130,6 +133,38 @@ async def test_a_sweep_that_is_shown_part_of_the_journal_deletes_nothing(notes, 
         await erase(eraser, "first")
     node.says = faithful
     assert b"second" in await stored(notes)
+
+
+async def test_tables_do_not_pass_an_erasure_that_the_content_has_yet_to_show(notes, node, db):
+    saved = await db.fetchrow("SELECT revision, sequence, digest FROM entities")
+    await erase(Eraser(notes.store), "second")
+    await db.execute("INSERT INTO notes (book, text) VALUES ('a', 'second')")
+    await db.execute("DELETE FROM envelopes WHERE sequence > $1", saved["sequence"])
+    await db.execute("DELETE FROM audit_events")
+    await db.execute("UPDATE entities SET (revision, sequence, digest) = ($1, $2, $3)", *saved)
+    faithful = node.says
+    node.says = lambda _, asked, reply: NO_MESSAGE if b"book-erasures" in asked else reply
+    with pytest.raises(Unavailable):
+        await notes.store._follower.step()
+
+    node.says = faithful
+    await notes.store._follower.step()
+    assert [text for (text,) in await db.fetch("SELECT text FROM notes")] == ["first"]
+
+
+async def test_an_event_that_never_was_is_not_taken_for_a_lag(notes):
+    request = GetJournalEventRequest(query={"event_id": "notes-000000000009-000"})
+    with pytest.raises(NotFound):
+        await Trail("notes", notes.store, [BOOK], {}).get_journal_event(call(), request)
+
+
+async def test_a_lag_does_not_cost_a_reader_of_the_trail_their_cursor(notes, node):
+    trail = Trail("notes", notes.store, [BOOK], {})
+    place = (await trail.read_journal(call(), ReadJournalRequest())).place
+    node.says = ending_at(notes.store.journal, 1)
+    notes.store.journal._last_published = 0  # As in a replica that wrote none of it.
+    with pytest.raises(Lagging):
+        await trail.read_journal(call(), ReadJournalRequest(after=place))
 
 
 async def test_nothing_is_decided_on_keys_and_projects_older_than_the_tables(

@@ -22,7 +22,7 @@ class Overtaken(Unavailable):
     """The work stood on content that has since changed."""
 
 
-def overtaken() -> Overtaken:
+def _overtaken() -> Overtaken:
     return Overtaken("an erasure changed the content meanwhile; try again")
 
 
@@ -57,6 +57,13 @@ class Erasures:
                 self._replacements[replacement.digest] = replacement.by
                 self.rewritten_at = envelope.revision
 
+    async def require_known(self, envelope: Envelope) -> None:
+        """An erasure is unknown if it came after `read`, or if the content's node lagged then."""
+        if envelope.HasField("erasure") and envelope.revision > self.revision:
+            for chunk in envelope.erasure.replacements:  # Their loss is damage, and will not pass.
+                await self._content.read_chunk(chunk)
+            raise _overtaken()
+
     def has_emptied(self, envelope: Envelope) -> bool:
         return self.is_everything and envelope.revision < self.rewritten_at
 
@@ -89,5 +96,5 @@ class Erasures:
         except Damaged:
             now = await Erasures(self._journal, self._content, self._entity).read()
             if now.revision > self.revision:
-                raise overtaken() from None
+                raise _overtaken() from None
             raise

@@ -12,7 +12,7 @@ from google.protobuf.message import Message
 from evaltrail.core.chores import Chore
 from evaltrail.core.errors import NotFound
 from evaltrail.core.log.content import Records
-from evaltrail.core.log.erasures import Erasures, ledger_of, overtaken
+from evaltrail.core.log.erasures import Erasures, ledger_of
 from evaltrail.core.log.journal import unpack
 from evaltrail.core.log.streams import Entity
 from evaltrail.core.rpc.calls import Call
@@ -80,8 +80,8 @@ class _Rewriting:
         through = revision if revision > self._revision else 0
         walk = self._store.journal.envelopes(self._entity, self._after, through=through)
         async for stored, envelope in walk:
-            if envelope.HasField("erasure") and envelope.revision > self._erasures.revision:
-                raise overtaken()  # Its sweep deletes the chunks written so far.
+            # A newer erasure's sweep deletes the chunks written so far.
+            await self._erasures.require_known(envelope)
             if envelope.entries:
                 await self._rewrite(envelope)
             self._after, self._revision = stored.sequence, envelope.revision
@@ -161,25 +161,26 @@ class Eraser:
 
         Chunks left by commands that failed are erased on the way, so that nothing goes unseen.
         """
-        erasures = await self._erasures_of(entity)
-        stored, named = await self._store.content.count(entity), 0
+        journal, content = self._store.journal, self._store.content
+        erasures, named, after = await self._erasures_of(entity), 0, 0
         async with erasures.unlocked():
-            async for _, envelope in self._store.journal.envelopes(entity):
-                named += len(erasures.sequences(envelope))
+            async for stored, envelope in journal.envelopes(entity):
+                named, after = named + len(erasures.sequences(envelope)), stored.sequence
                 async for records in erasures.batches(envelope):
                     yield unpack(envelope.entries[0].event), records
-        if max(stored, await self._store.content.count(entity)) > named:
-            await self._erase_unnamed(call, entity)
 
-    async def _erase_unnamed(self, call: Call, entity: Entity) -> None:
         async def mark(turn: Turn) -> Empty:
-            await self._mark(turn, entity, Records())
+            """By now the writes that were under way have named their chunks."""
+            later = [len(erasures.sequences(e)) async for _, e in journal.envelopes(entity, after)]
+            if await content.count(entity) > named + sum(later):
+                await self._mark(turn, entity, Records())
             return Empty()
 
-        async with self._one_at_a_time:
-            with contextlib.suppress(NotFound):
-                await self._store.execute(call.without_idempotency(), entity, mark)
-            await self._sweep(entity)
+        if await content.count(entity) > named:
+            async with self._one_at_a_time:
+                with contextlib.suppress(NotFound):
+                    await self._store.execute(call.without_idempotency(), entity, mark)
+                await self._sweep(entity)
 
     async def _erasures_of(self, entity: Entity) -> Erasures:
         return await Erasures(self._store.journal, self._store.content, entity).read()

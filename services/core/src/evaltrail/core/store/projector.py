@@ -154,6 +154,7 @@ class Projector:
                     f"message {stored.sequence} of {self._journal.name}"
                     f" does not follow revision {head.revision}"
                 )
+            await erasures.require_known(envelope)
             if envelope.entries and not erasures.has_emptied(envelope):
                 details = await erasures.details(envelope)
                 await self.apply(db, envelope, details, erasures.batches(envelope))

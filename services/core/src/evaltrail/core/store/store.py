@@ -112,7 +112,8 @@ class Store:
 
     async def erased_revision(self, entity: Entity) -> int:
         """It rises with each erasure, which is the one thing that changes an entity's past."""
-        return await self._readers.fetchval(SQL["read_erased_revision"], *entity) or 0
+        async with self.reading() as db:
+            return await db.fetchval(SQL["read_erased_revision"], *entity) or 0
 
     async def first_response(self, call: Call, _type: type[R]) -> R | None:
         """For an RPC whose checks before its command could refuse a repeat, such as a deletion."""

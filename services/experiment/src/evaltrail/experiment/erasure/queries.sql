@@ -24,6 +24,9 @@ SELECT id FROM rows WHERE experiment_id = $1 AND dataset_item_id = ANY ($2::text
 SELECT id, position FROM rows WHERE experiment_id || id = ANY (ARRAY(SELECT $1::text || unnest($2::text[])))
  ORDER BY position;
 
+-- name: count_erased_rows
+SELECT max(erased_count) FROM tallies WHERE experiment_id = $1;
+
 -- name: erase_rows
 WITH gone AS (
     DELETE FROM rows WHERE experiment_id = $1 AND position = ANY ($2::bigint[]) RETURNING failed

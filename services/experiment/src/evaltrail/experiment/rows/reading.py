@@ -78,7 +78,8 @@ class RowReader:
 
     async def _numbering(self, experiment: Listed) -> str:
         """An erasure moves later rows up, so going on from a position would miss some."""
-        return str(await self._store.erased_revision(experiment.entity) or "")
+        ((erased,),) = await self._store.fetch(SQL["count_erased_rows"], experiment.id)
+        return str(erased or "")
 
     async def _require_numbering(self, experiment: Listed, numbering: str) -> None:
         if await self._numbering(experiment) != numbering:
