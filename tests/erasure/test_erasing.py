@@ -1,6 +1,8 @@
 import json
 import threading
 
+import pytest
+
 from harness.stack import eventually
 from tests.erasure.support import files_holding, new_secret, search
 from tests.support import failure, numbered_items, ok, refused
@@ -116,14 +118,17 @@ def test_an_erased_output_is_not_reused_or_made_again_by_a_retry(api, model):
     assert api.run(dataset, model, connectionId=connection, reuseOutputs=True)["reusedOutputs"] == 2
 
 
-def test_a_runs_error_stops_quoting_an_erased_row(stack, api, model):
+@pytest.mark.parametrize(
+    ("status", "left"), [(400, "no item succeeded"), (402, "the provider answered 402")]
+)
+def test_a_runs_error_stops_quoting_an_erased_item(stack, api, model, status, left):
     secret = new_secret()
-    model.answer = lambda text: failure(400, f"cannot answer {text}")
+    model.answer = lambda text: failure(status, f"cannot answer {text}")
     dataset = api.dataset([{"id": "a", "input": secret, "expectedOutput": "x"}])
     run = api.run(dataset, model)
     assert secret in run["error"]
     api.post(f"datasets/{dataset}/items:erase", ids=["a"])
-    assert api.get(f"runs/{run['id']}")["error"] == "no item succeeded"
+    assert api.get(f"runs/{run['id']}")["error"] == left
     assert files_holding(stack, secret) == []
 
 

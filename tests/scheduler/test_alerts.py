@@ -73,6 +73,13 @@ def test_a_run_that_failed_or_is_mostly_errors_alerts_and_is_never_a_base(api, m
     assert api.summary(runs[-1])["baseExperimentId"] == runs[1]
 
 
+def test_no_firing_or_alert_holds_the_providers_words(api, model, webhook):
+    schedule = save(api, model, webhookUrl=webhook.url)
+    model.answer = lambda text: failure(402, f"cannot answer {text}")
+    assert fire(api, schedule)["findings"][0]["message"] == "the provider answered 402"
+    assert "cannot answer" not in str(webhook.alerts[0])
+
+
 def test_deleted_bases_give_way_to_others(api, model):
     schedule = save(api, model)
     runs = [fire(api, schedule)["runId"] for _ in "123"]

@@ -33,6 +33,8 @@ def describe(event: Message) -> str:
             return f"Wrote {counted(count, 'row')}"
         case events.FeedbackAdded(count=count):
             return f"Gave feedback on {counted(count, 'row')}"
+        case events.RowsErased(count=0):
+            return "Erased what the run's error quoted"
         case events.RowsErased(count=count):
             return f"Erased {counted(count, 'row')}"
         case events.GateDecided(base_experiment_id=base_id):

@@ -8,6 +8,7 @@ from evaltrail.api.v1 import scheduler_pb2 as api
 from evaltrail.api.v1.experiment_pb2 import GetSummaryRequest, Summary
 from evaltrail.api.v1.experiment_pb2_grpc import ExperimentServiceStub
 from evaltrail.api.v1.run_pb2 import RUN_STATUS_COMPLETED, RUN_STATUS_FAILED, STOP_CAUSE_COST, Run
+from evaltrail.core.quotes import without_quote
 from evaltrail.core.rpc.asking import ask
 from evaltrail.core.rpc.peers import Peers
 from evaltrail.core.rpc.statuses import Refused
@@ -38,9 +39,9 @@ class Concluder:
     async def after_run(self, schedule_id: str, number: int, run: Run) -> None:
         firing = api.Firing(number=number, run_id=run.id)
         if run.status == RUN_STATUS_FAILED or run.stop_cause == STOP_CAUSE_COST:
-            firing.findings.add(
-                trouble=api.TROUBLE_FAILED, message=run.error or f"it {run.stop_reason}"
-            )
+            # No erasure reaches a firing or an alert.
+            why = without_quote(run.error) or f"it {run.stop_reason}"
+            firing.findings.add(trouble=api.TROUBLE_FAILED, message=why)
         if run.status != RUN_STATUS_COMPLETED:
             await self._record(schedule_id, firing)
             return

@@ -5,12 +5,12 @@ from collections.abc import Iterable
 from google.protobuf.message import Message
 
 from evaltrail.api.v1.experiment_pb2 import Feedback, Row
+from evaltrail.core.quotes import QUOTE, without_quote
 from evaltrail.core.store.erasing import Aliases, Edits, Plan
 from evaltrail.core.store.projection import Change
 from evaltrail.core.store.sql import Db
 from evaltrail.events.v1 import experiment_pb2 as events
 from evaltrail.events.v1.envelope_pb2 import Entry, Positions
-from evaltrail.experiment.runs.domain import NO_SUCCESS
 from evaltrail.experiment.sql import SQL
 
 
@@ -18,7 +18,7 @@ async def erase_rows(db: Db, change: Change) -> None:
     id_, positions = change.entity_id, list(Positions.FromString(change.details).positions)
     await db.execute(SQL["erase_rows"], id_, positions, change.revision)
     await db.execute(SQL["close_gaps"], id_, positions)
-    await db.execute(SQL["cut_quotes"], id_, NO_SUCCESS)
+    await db.execute(SQL["cut_quotes"], id_, QUOTE)
 
 
 def plan_for(row_ids: Iterable[str]) -> Plan:
@@ -30,8 +30,8 @@ def plan_for(row_ids: Iterable[str]) -> Plan:
         return record if new == old else new.SerializeToString()
 
     def failure(record: bytes) -> bytes:
-        quotes_a_row = events.RunFailure.FromString(record).error.startswith(NO_SUCCESS)
-        return events.RunFailure(error=NO_SUCCESS).SerializeToString() if quotes_a_row else record
+        error = without_quote(events.RunFailure.FromString(record).error)
+        return events.RunFailure(error=error).SerializeToString()
 
     edits = {
         events.RowsWritten: Edits(records=aliases.tombstones(Row)),

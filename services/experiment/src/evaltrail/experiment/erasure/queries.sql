@@ -50,9 +50,10 @@ WITH moved AS (
 INSERT INTO pending_rows (run_id, position, slice, names)
 SELECT run_id, position - width_bucket(position, $2::bigint[]), slice, names FROM pending ORDER BY position;
 
+-- name: find_quote
+SELECT 1 FROM run_states WHERE run_id = $1 AND (error ~ $2 OR made_error ~ $2);
+
 -- name: cut_quotes
--- From a run's errors that begin with $2.
 UPDATE run_states
-   SET error = CASE WHEN starts_with(error, $2) THEN $2 ELSE error END,
-       made_error = CASE WHEN starts_with(made_error, $2) THEN $2 ELSE made_error END
+   SET error = regexp_replace(error, $2, '\1'), made_error = regexp_replace(made_error, $2, '\1')
  WHERE run_id = $1;

@@ -7,6 +7,7 @@ from evaltrail.api.v1.erasure_pb2 import FindTextRequest, FindTextResponse
 from evaltrail.core.finding import Needle, search_page
 from evaltrail.core.limits import check_ids
 from evaltrail.core.log.streams import Entity
+from evaltrail.core.quotes import QUOTE
 from evaltrail.core.rpc.calls import Call
 from evaltrail.core.store.commands import Turn, entry
 from evaltrail.core.store.erasing import Eraser
@@ -68,8 +69,10 @@ class RowErasure:
                 await fail_run(self._store, call, run, _STOPPED)
         for experiment in experiments:
             rows = await self._store.fetch(SQL["find_item_row_ids"], experiment.id, item_ids)
-            if rows:
-                await self._erase(call, experiment, [id_ for (id_,) in rows])
+            # The item whose call ended a run has no row, but the run's error may quote it.
+            has_quote = bool(await self._store.fetch(SQL["find_quote"], experiment.id, QUOTE))
+            if rows or has_quote:
+                await self._erase(call, experiment, [id_ for (id_,) in rows], has_quote=has_quote)
                 response.erased_row_count += len(rows)
         return response
 
@@ -94,11 +97,11 @@ class RowErasure:
                 )
 
     async def _erase(
-        self, call: Call, experiment: Listed, ids: Sequence[str]
+        self, call: Call, experiment: Listed, ids: Sequence[str], *, has_quote: bool = False
     ) -> api.EraseRowsResponse:
         async def erase(turn: Turn) -> api.EraseRowsResponse:
             places = await turn.db.fetch(SQL["find_row_places"], experiment.id, ids)
-            if places:
+            if places or has_quote:
                 if experiment.source == api.SOURCE_RUN:  # It may have been retried meanwhile.
                     domain.require_ended(await read_state(turn.db, experiment.id))
                 await turn.record(

@@ -13,6 +13,7 @@ from evaltrail.api.v1.work_pb2 import OpenConnection
 from evaltrail.core import jsontext, outbound
 from evaltrail.core.errors import Invalid
 from evaltrail.core.limits import MEGABYTE, RECORD_BYTES_MAX
+from evaltrail.core.quotes import ANSWERED
 from evaltrail.experiment.models.dialects import dialect_of
 from evaltrail.experiment.models.failures import TryAgain, raise_unless_the_questions, status_in
 from evaltrail.experiment.models.prices import cost_of
@@ -76,7 +77,7 @@ class Endpoint:
         return row
 
     def _refusal(self, response: aiohttp.ClientResponse, status: int, reply: bytes) -> Row:
-        problem = f"the provider answered {response.status}: {self._redaction.quote(reply)}"
+        problem = f"{ANSWERED} {response.status}: {self._redaction.quote(reply)}"
         raise_unless_the_questions(problem, status, response.headers, reply)
         return failed(problem)
 

@@ -19,7 +19,6 @@ ATTEMPTS_MAX = 100
 SLICE_ENDED = "SLICE_ENDED"
 STALE_ATTEMPT = "STALE_ATTEMPT"
 # How the one error begins that goes on to quote a row.
-NO_SUCCESS = "no item succeeded"
 
 
 def slice_count(run: api.Run, item_count: int) -> int:

@@ -7,6 +7,7 @@ from evaltrail.api.v1.run_pb2 import STOP_CAUSE_VERDICT, Run
 from evaltrail.core import jsontext
 from evaltrail.core.errors import Conflict
 from evaltrail.core.log.content import Records
+from evaltrail.core.quotes import NO_SUCCESS
 from evaltrail.core.rpc.calls import Call
 from evaltrail.core.store.commands import Turn, entry
 from evaltrail.core.store.sql import Db
@@ -136,7 +137,7 @@ class WorkService:
             elif run.progress.failed and not run.progress.generated:
                 (first,) = await turn.db.fetch(SQL["list_rows"], run.id, None, None, 0, 1)
                 said = jsontext.plain(first["error"])
-                ending = domain.failure(f"{domain.NO_SUCCESS}; the first said: {said}")
+                ending = domain.failure(f"{NO_SUCCESS}; the first said: {said}")
             else:
                 ending = domain.ending(state, run, is_out_of_money=request.is_out_of_money)
             # Rows that a retry has redone can unsettle a verdict. Then the slice is offered again.
