@@ -204,9 +204,11 @@ def test_a_dataset_is_made_from_a_file_and_named_after_it(page, api):
     page.get_by_label("Drop a file").set_input_files(file)
     expect(rows_of(page, "Preview")).to_have_count(1)
     assert api.get("datasets")["datasets"] == []
+    page.locator("[name=name]").press("End")
+    page.keyboard.type(" 2")
     page.get_by_role("button", name="Import").click()
     expect(rows_of(page, "Items")).to_contain_text("hello")
-    assert [each["name"] for each in api.get("datasets")["datasets"]] == ["tickets"]
+    assert [each["name"] for each in api.get("datasets")["datasets"]] == ["tickets 2"]
 
 
 def test_a_span_and_ticked_traces_become_items(page, api):

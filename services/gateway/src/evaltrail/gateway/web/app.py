@@ -56,6 +56,7 @@ class Web:
         ]
         return [
             Route("/", lambda _request: go("/datasets")),
+            Route("/settings", lambda _request: go("/settings/connections")),
             Route(
                 "/genai/experiments/{id}",
                 lambda request: go(f"/experiments/{request.path_params['id']}"),

@@ -9,6 +9,7 @@ export function setUpImport(form) {
   const part = (name) => form.querySelector(`[data-${name}]`);
   const button = form.querySelector("button");
   let mapping = {};
+  let isSubmitted = false;
 
   function send(isDryRun) {
     const body = new FormData(form);
@@ -70,12 +71,14 @@ export function setUpImport(form) {
     part("outcome").append(Object.assign(element("a", "See the items"), { href: `/datasets/${datasetId}` }));
   }
 
-  const preview = latest(() => send(true), show);
+  const preview = latest(() => send(true), (result) => isSubmitted || show(result));
   form.addEventListener("change", ({ target }) => {
     const { name, file } = form.elements;
     if (name && file.files.length) name.value ||= file.files[0].name.replace(/\.\w+(\.gz)?$/, "");
     if (target.name && !["mode", "name"].includes(target.name)) [mapping, part("mapping").hidden] = [{}, true];
-    button.disabled = true;
+    // The click that leaves the name's field may be on the button.
+    if (target !== name) button.disabled = true;
+    isSubmitted = false;
     if (file.files.length) preview();
   });
   document.addEventListener("dragover", (event) => event.preventDefault());
@@ -86,7 +89,7 @@ export function setUpImport(form) {
   });
   form.addEventListener("submit", (event) => {
     event.preventDefault();
-    button.disabled = true;
+    button.disabled = isSubmitted = true;
     send(false).then(finish, show);
   });
 }
