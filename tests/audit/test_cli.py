@@ -19,12 +19,13 @@ def test_the_command_lists_shows_and_exports(api, tmp_path):
         assert done.exit_code == code, done.output
         return done.output
 
-    dataset = api.dataset(numbered_items(1))
+    dataset = api.dataset(numbered_items(1), name="golden")
     api.post(f"datasets/{dataset}/items", items=[{"id": "i0", "input": "\x1b[2J"}])
     event = newest(api, "ItemsWritten")
 
     assert json.loads(audit("--request", event["requestId"], "--json"))["events"] == [event]
     assert event["id"] in audit("--entity", dataset)
+    assert event["id"] in audit("--entity", "golden")
     assert 'item i0 changed\n  input\n    - "q0"\n    + "\\u001b[2J"\n' in audit(
         "show", event["id"]
     )

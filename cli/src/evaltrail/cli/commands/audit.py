@@ -11,7 +11,7 @@ import msgspec
 from click.core import ParameterSource
 
 from evaltrail.cli.commands.files import download, file_options
-from evaltrail.cli.commands.options import client_command, limit_option, options
+from evaltrail.cli.commands.options import Failure, client_command, limit_option, options
 from evaltrail.cli.output import print_page, print_table, say, short_time
 from evaltrail.sdk.client import AsyncClient
 from evaltrail.sdk.transport import Unreachable, path_of
@@ -19,7 +19,7 @@ from evaltrail.sdk.transport import Unreachable, path_of
 _POLL_SECONDS = 1
 
 _who_and_what = options(
-    click.option("--entity", "entityId", help="The id of a dataset, experiment, key or the like."),
+    click.option("--entity", "entityId", help="A dataset's or experiment's name, or any id."),
     click.option("--actor", help="A key's name or id."),
     click.option("--type", help="An event's name, such as ItemsImported."),
 )
@@ -29,6 +29,23 @@ _filters = options(
     click.option("--since", help="A time like 2027-01-04T09:00:00Z."),
     click.option("--until", help="A time like 2027-01-04T09:00:00Z."),
 )
+
+
+async def _by_ids(client: AsyncClient, query: dict[str, object]) -> dict[str, object]:
+    """An id outranks a name, so that no name can hide another thing's events."""
+    project_id, entity = await client.project_id(), query["entityId"]
+    query = query | {"projectId": project_id}
+    as_id = {"projectId": project_id, "entityId": entity, "limit": 1}
+    if entity and not (await client.rest.get("audit", **as_id))["events"]:
+        ids = [
+            each["id"]
+            for plural in ("datasets", "experiments")
+            for each in (await client.rest.get(plural, name=entity, projectId=project_id))[plural]
+        ]
+        if len(ids) > 1:
+            raise Failure(f'several things are named "{entity}"; give one of {", ".join(ids)}')
+        query["entityId"] = ids[0] if ids else entity
+    return query
 
 
 def _cells(event: Any) -> list[str]:
@@ -41,7 +58,7 @@ def _cells(event: Any) -> list[str]:
 @limit_option
 @client_command
 async def _listing(client: AsyncClient, as_json: bool, **query: object) -> None:
-    page = await client.rest.get("audit", projectId=await client.project_id(), **query)
+    page = await client.rest.get("audit", **await _by_ids(client, query))
     headers = ["Time (UTC)", "Actor", "Entity", "Change", "Event"]
     print_page(page, as_json, lambda: print_table(headers, map(_cells, page["events"])))
 
@@ -105,7 +122,7 @@ async def export(
     client: AsyncClient, output: Path | None, format_: str | None, as_json: bool, **query: object
 ) -> None:
     """Write every event that matches to a file."""
-    query["projectId"] = await client.project_id()
+    query = await _by_ids(client, query)
     await download(client, "audit/export", query, output, format_, as_json=as_json)
 
 
@@ -116,7 +133,7 @@ async def export(
 @client_command
 async def follow(client: AsyncClient, from_start: bool, as_json: bool, **query: object) -> None:
     """Print events as they happen, each once, through any restart of the server."""
-    query |= {"projectId": await client.project_id(), "onlyNew": not from_start}
+    query = await _by_ids(client, query) | {"onlyNew": not from_start}
     found = await client.rest.get("audit/feed", **query)
     say("Following the audit trail. Ctrl-C stops.", aside=True)
     while True:
