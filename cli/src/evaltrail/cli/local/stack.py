@@ -11,6 +11,7 @@ import aiohttp
 import click
 import msgspec
 
+from evaltrail.cli.commands.operating import SERVICES
 from evaltrail.cli.commands.options import Failure
 from evaltrail.cli.local import programs, servers
 from evaltrail.cli.local.files import kept_secret, locked, write_private
@@ -30,7 +31,6 @@ STOP_ORDER = (
     ("dataset",),
     ("nats", "postgres"),
 )
-SERVICES = ("gateway", "dataset", "experiment", "worker", "scheduler", "trace")
 # By default glibc gives a large reply's memory back at once, and faulting it in again for the next
 # takes a third of that reply's time.
 _ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(64 << 20)}

@@ -3,39 +3,33 @@
 import asyncio
 from collections.abc import AsyncIterator
 
-import tenacity
 from nats.aio.client import Client
 
 from evaltrail.core.log.content import Content
 from evaltrail.core.log.doubts import DOUBT_SECONDS
 from evaltrail.core.log.journal import Journal
 from evaltrail.core.log.streams import Entity, Stored, Stream
-from evaltrail.core.outages import OUTAGES
+from evaltrail.core.outages import outlasting
 from evaltrail.events.v1.envelope_pb2 import ChunkRef, Envelope
 
 # Each comes before those whose events its own refer to: a firing to its run, a run to its dataset
 # version, and everything to its project.
-SERVICES = ("scheduler", "trace", "experiment", "dataset", "gateway")
+EFFECTS_FIRST = ("scheduler", "trace", "experiment", "dataset", "gateway")
 # Of the largest messages, this many still fit in what NATS buffers for a client.
 WINDOW_MESSAGES = 32
 _LOOKS_MAX = 100
 _ANY = Entity("*", "*")
 
 # Long enough for a cluster to elect a new leader, and for a loss to be believed.
-patiently = tenacity.retry(
-    retry=tenacity.retry_if_exception_type(OUTAGES),
-    wait=tenacity.wait_fixed(0.5),
-    stop=tenacity.stop_after_delay(DOUBT_SECONDS + 15),
-    reraise=True,
-)
+patiently = outlasting(DOUBT_SECONDS + 15)
 
 
 class Log:
     """The streams that hold the truth."""
 
     def __init__(self, client: Client) -> None:
-        self.journals = {service: Journal(client, service) for service in SERVICES}
-        self.contents = {service: Content(client, service) for service in SERVICES}
+        self.journals = {service: Journal(client, service) for service in EFFECTS_FIRST}
+        self.contents = {service: Content(client, service) for service in EFFECTS_FIRST}
         self.spans = Stream(client, "trace", "spans")
         self.streams = [*self.journals.values(), *self.contents.values(), self.spans]
 
@@ -44,7 +38,7 @@ class Log:
         """By service, its journal's. What an event up to its head refers to is also up to a head.
 
         Journals that read the same twice were all so at one moment. If writes never pause for that
-        long, the order of SERVICES still puts every cause before its effect.
+        long, the order of EFFECTS_FIRST still puts every cause before its effect.
         """
         heads: dict[str, int] = {}
         for _ in range(_LOOKS_MAX):

@@ -11,7 +11,7 @@ from nats.js.errors import NotFoundError
 
 from evaltrail.cli.commands.options import Failure
 from evaltrail.cli.operator.backup_file import Backup
-from evaltrail.cli.operator.reading import SERVICES, WINDOW_MESSAGES, Log, patiently, windows
+from evaltrail.cli.operator.reading import WINDOW_MESSAGES, Log, patiently, windows
 from evaltrail.cli.operator.site import Servers, Site
 from evaltrail.cli.output import print_result
 from evaltrail.core.errors import Fatal
@@ -20,6 +20,7 @@ from evaltrail.core.log.journal import Journal
 from evaltrail.core.log.restores import RestoreMark
 from evaltrail.core.log.streams import Entity, Stored, Stream
 from evaltrail.core.rpc.keyring import ACCESS, ACCESS_SERVICE, SERVICE, require_secrets_key
+from evaltrail.core.rpc.peers import JOURNAL_HOSTS
 from evaltrail.core.store.sql import Db, load_queries
 from evaltrail.events.v1.access_pb2 import SecretsKeyAdopted
 from evaltrail.events.v1.envelope_pb2 import Envelope
@@ -99,7 +100,7 @@ async def restore(servers: Servers, backup: Backup) -> None:
                     await jetstream.delete_stream(mark.name)
                 raise
             await mark.begin()
-        await db.execute(f"DROP SCHEMA IF EXISTS {', '.join(SERVICES)} CASCADE")
+        await db.execute(f"DROP SCHEMA IF EXISTS {', '.join(JOURNAL_HOSTS)} CASCADE")
         for stream in log.streams:
             with contextlib.suppress(NotFoundError):
                 await jetstream.delete_stream(stream.name)

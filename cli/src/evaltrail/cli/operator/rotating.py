@@ -1,8 +1,6 @@
 """Switching the services to a new secrets key."""
 
-import asyncio
 import dataclasses
-from collections.abc import Mapping
 from pathlib import Path
 
 import grpc
@@ -13,15 +11,13 @@ from evaltrail.api.v1.secrets_pb2 import ResealSecretsRequest
 from evaltrail.api.v1.secrets_pb2_grpc import SecretsServiceStub
 from evaltrail.cli.commands.options import Failure
 from evaltrail.cli.local.secrets_files import SecretsFiles
-from evaltrail.cli.local.stack import run_stack
+from evaltrail.cli.operator.services import Services, with_services
 from evaltrail.cli.operator.site import Site
 from evaltrail.cli.output import print_json, say
 from evaltrail.core.rpc.calls import API_KEY
-from evaltrail.core.rpc.peers import JOURNAL_HOSTS, open_channel
+from evaltrail.core.rpc.peers import JOURNAL_HOSTS
 from evaltrail.core.sealing import fingerprint
 from evaltrail.core.settings import Settings
-from evaltrail.core.tls import Certificates, internal_certificates
-from evaltrail.sdk.local import RunningStack
 
 _CALL_SECONDS_MAX = 600
 
@@ -52,10 +48,8 @@ def rotate(data_dir: Path | None, as_json: bool) -> None:
             " EVALTRAIL_PREVIOUS_SECRETS_KEY, here and in every process"
         )
 
-    certificates = internal_certificates(settings) if site.is_cluster else None
-
-    async def switch(addresses: Mapping[str, str]) -> None:
-        outcome = await _switch(addresses, settings, certificates)
+    async def switch(services: Services) -> None:
+        outcome = await _switch(services, settings)
         if as_json:
             print_json(outcome)
         if outcome.remaining:
@@ -75,26 +69,16 @@ def rotate(data_dir: Path | None, as_json: bool) -> None:
         else:
             say("Now restart every process without EVALTRAIL_PREVIOUS_SECRETS_KEY.", aside=True)
 
-    async def switch_local(stack: RunningStack) -> None:
-        await switch(stack.grpc)
-
-    if site.is_cluster:
-        asyncio.run(switch({host: settings.address_of(host) for host in JOURNAL_HOSTS}))
-    elif site.running:
-        asyncio.run(switch_local(site.running))
-    else:
-        run_stack(site.directory, 0, switch_local)
+    with_services(site, switch)
 
 
-async def _switch(
-    addresses: Mapping[str, str], settings: Settings, certificates: Certificates | None
-) -> _Outcome:
+async def _switch(services: Services, settings: Settings) -> _Outcome:
     new, metadata = fingerprint(settings.secrets_key), ((API_KEY, settings.service_key),)
 
     async def reseal() -> _Outcome:
         outcome = _Outcome(new)
         for host in JOURNAL_HOSTS:
-            async with open_channel(addresses[host], certificates) as channel:
+            async with services.channel(host) as channel:
                 try:
                     done = await SecretsServiceStub(channel).ResealSecrets(
                         ResealSecretsRequest(), metadata=metadata, timeout=_CALL_SECONDS_MAX
@@ -107,7 +91,7 @@ async def _switch(
         return outcome
 
     await reseal()  # It changes nothing yet, but shows that each service knows the new key.
-    async with open_channel(addresses["gateway"], certificates) as channel:
+    async with services.channel("gateway") as channel:
         try:
             await AccessServiceStub(channel).AdoptSecretsKey(
                 AdoptSecretsKeyRequest(fingerprint=new),

@@ -11,7 +11,6 @@ from typing import NamedTuple, TypeVar
 import asyncpg
 import msgspec
 import structlog
-import tenacity
 from nats.aio.client import Client
 
 from evaltrail.cli.commands.options import Failure
@@ -24,7 +23,7 @@ from evaltrail.cli.operator.reading import patiently
 from evaltrail.core.errors import Fatal
 from evaltrail.core.log.restores import RestoreMark
 from evaltrail.core.log.streams import connect
-from evaltrail.core.outages import OUTAGES
+from evaltrail.core.outages import OUTAGES, outlasting
 from evaltrail.core.settings import Settings, read_settings, without_tls
 from evaltrail.core.tls import internal_certificates
 from evaltrail.sdk.local import DataDirectory
@@ -139,15 +138,13 @@ class Site:
                 if with_tables:
                     postgres = (programs.find(programs.POSTGRES), path / "postgres", port, password)
                     supervisor.keep(await asyncio.to_thread(servers.postgres_child, *postgres))
-                async for attempt in tenacity.AsyncRetrying(
-                    retry=tenacity.retry_if_exception_type(OUTAGES),
-                    wait=tenacity.wait_fixed(_PAUSE_SECONDS),
-                    stop=tenacity.stop_after_delay(_START_SECONDS_MAX),
-                    reraise=True,
-                ):
-                    with attempt:
-                        supervisor.check()
-                        await (await asyncio.wait_for(connect(settings), 1)).close()
-                        if with_tables:
-                            await (await asyncpg.connect(settings.database_url)).close()
+                await _until_answering(supervisor, settings, with_tables)
                 yield settings
+
+
+@outlasting(_START_SECONDS_MAX, _PAUSE_SECONDS)
+async def _until_answering(supervisor: Supervisor, settings: Settings, with_tables: bool) -> None:
+    supervisor.check()
+    await (await asyncio.wait_for(connect(settings), 1)).close()
+    if with_tables:
+        await (await asyncpg.connect(settings.database_url)).close()

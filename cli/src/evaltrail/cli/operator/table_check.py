@@ -14,7 +14,7 @@ from nats.aio.client import Client
 
 from evaltrail.cli.operator.findings import REBUILD, Report, disputed, drop_schema
 from evaltrail.cli.operator.log_check import Link, LogCheck
-from evaltrail.core.log.erasures import Erasures
+from evaltrail.core.log.erasures import Erasures, Overtaken
 from evaltrail.core.log.journal import Journal
 from evaltrail.core.log.streams import Entity, Stored
 from evaltrail.core.store import sql
@@ -30,10 +30,6 @@ _KEY_CHARACTERS_MAX = 200
 
 # A table, the entity that owns the rows, and whether they are altered and not missing.
 Place = tuple[str, str | None, bool]
-
-
-class Overtaken(Exception):
-    """An erasure since the snapshot has taken content that its rows came from."""
 
 
 class _JournalUpTo(Journal):
@@ -166,7 +162,7 @@ class TableCheck:
             if failure := await projector.rebuild(self._db, entity):
                 erasures = await Erasures(log.journal, log.content, entity).read()
                 if erasures.revision > applied.revision:
-                    raise Overtaken
+                    raise Overtaken("an erasure has taken content that the snapshot came from")
                 log.damaged.add(entity)
                 remedy = f"Verify with the release that wrote it. Else: {drop_schema(self._schema)}"
                 self._report.add(f"it cannot be replayed: {failure}", remedy, entity)

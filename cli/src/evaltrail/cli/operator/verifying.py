@@ -8,15 +8,16 @@ from pathlib import Path
 
 from rich.progress import Progress
 
-from evaltrail.cli.commands.operating import SERVICES as MODULES
+from evaltrail.cli.commands.operating import SERVICES
 from evaltrail.cli.commands.options import Failure
 from evaltrail.cli.operator.findings import Report
 from evaltrail.cli.operator.log_check import LogCheck
 from evaltrail.cli.operator.seals import Mark, write_seal
 from evaltrail.cli.operator.site import Servers, Site
-from evaltrail.cli.operator.table_check import Overtaken, TableCheck
+from evaltrail.cli.operator.table_check import TableCheck
 from evaltrail.cli.output import print_json, say
 from evaltrail.core.log.content import Content
+from evaltrail.core.log.erasures import Overtaken
 from evaltrail.core.log.journal import Journal
 from evaltrail.core.rpc.peers import JOURNAL_HOSTS
 from evaltrail.core.store.database import create_pool
@@ -38,7 +39,7 @@ def verify(data_dir: Path | None, sealing: bool, sealed: Mapping[str, Mark], as_
             }
 
     projections = {
-        name: importlib.import_module(MODULES[name]).PROJECTIONS for name in JOURNAL_HOSTS
+        name: importlib.import_module(SERVICES[name]).PROJECTIONS for name in JOURNAL_HOSTS
     }
     try:
         if unknown := sealed.keys() - projections.keys():

@@ -94,7 +94,7 @@ class Process:
             await self.keyring.following.first_success()  # It checks the secrets key.
             await assemble(self)
             self.server.add(secrets_pb2, "SecretsService", self.resealing)
-            self.in_background(self.resealing.sweeping.run())
+            self.in_background(self.resealing.polling.run())
             # Bulk work makes many short-lived objects, and no cycles worth looking for so often.
             gc.freeze()
             gc.set_threshold(20_000)

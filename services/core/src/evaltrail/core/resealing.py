@@ -10,7 +10,7 @@ from evaltrail.core.poller import Poller
 from evaltrail.core.rpc.calls import Call
 from evaltrail.core.rpc.keyring import Keyring
 
-_SWEEP_INTERVAL_SECONDS = 10
+_INTERVAL_SECONDS = 10
 
 
 class Keeper(Protocol):
@@ -27,9 +27,9 @@ class Resealing:
         self._secrets = keyring.secrets
         self.keepers: list[Keeper] = []
         # A write that was under way at the switch may store the previous key's seal after it.
-        self.sweeping = Poller("the secrets", self._sweep, _SWEEP_INTERVAL_SECONDS)
+        self.polling = Poller("the secrets", self._reseal_all, _INTERVAL_SECONDS)
 
-    async def _sweep(self) -> None:
+    async def _reseal_all(self) -> None:
         # Never towards the previous key, or a replica that lags would undo the others' work.
         if not (self._secrets.has_previous and self._secrets.is_newest_in_use):
             return
@@ -43,7 +43,7 @@ class Resealing:
         self, _call: Call, _request: ResealSecretsRequest
     ) -> ResealSecretsResponse:
         await self._keyring.following.refresh()
-        await self._sweep()
+        await self._reseal_all()
         response = ResealSecretsResponse()
         for keeper in self.keepers:
             for id_, sealed in (await keeper.sealed()).items():

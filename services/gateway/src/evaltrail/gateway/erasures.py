@@ -5,8 +5,9 @@ import asyncio
 from evaltrail.api.v1 import erasure_pb2 as api
 from evaltrail.api.v1.erasure_pb2_grpc import FinderServiceStub
 from evaltrail.core.paging import cursor_of, read_cursor
+from evaltrail.core.rpc.asking import ask
 from evaltrail.core.rpc.calls import Call
-from evaltrail.core.rpc.peers import CALL_SECONDS_MAX, Peers
+from evaltrail.core.rpc.peers import Peers
 
 _HOSTS = ("dataset", "experiment", "trace")
 
@@ -22,9 +23,7 @@ class ErasureService:
             query = api.SearchTextRequest(
                 text=request.text, project_id=request.project_id or "*", cursor=places[host]
             )
-            answer = await self._finders[host].FindText(
-                api.FindTextRequest(query=query), metadata=call.metadata, timeout=CALL_SECONDS_MAX
-            )
+            answer = await ask(call, self._finders[host].FindText, api.FindTextRequest(query=query))
             return answer.found
 
         places = read_cursor(request.cursor, dict[str, str]) or dict.fromkeys(_HOSTS, "")

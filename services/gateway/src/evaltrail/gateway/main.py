@@ -2,12 +2,10 @@
 
 import asyncio
 
-import tenacity
-
 from evaltrail.api.v1 import access_pb2, audit_pb2, erasure_pb2
 from evaltrail.core.errors import Fatal
 from evaltrail.core.exports.recording import EXPORTS
-from evaltrail.core.outages import OUTAGES
+from evaltrail.core.outages import outlasting
 from evaltrail.core.process import Process
 from evaltrail.core.rpc.calls import HEADER_VALUE
 from evaltrail.core.tls import http_certificates
@@ -15,14 +13,14 @@ from evaltrail.gateway.access.links import Links
 from evaltrail.gateway.access.oidc import Provider
 from evaltrail.gateway.access.projection import ACCESS_PROJECTION, SESSION_PROJECTION
 from evaltrail.gateway.access.service import AccessService
-from evaltrail.gateway.access.sessions import SessionLog
+from evaltrail.gateway.access.session_log import SessionLog
 from evaltrail.gateway.access.stories import STORIES
 from evaltrail.gateway.audit.service import AuditService
 from evaltrail.gateway.audit.watching import Watching
 from evaltrail.gateway.erasures import ErasureService
 from evaltrail.gateway.rest.app import create_app
 from evaltrail.gateway.rest.server import HttpServer
-from evaltrail.gateway.web.sessions import Sessions
+from evaltrail.gateway.web.cookies import Cookies
 from evaltrail.gateway.web.signing_in import SigningIn
 
 PROJECTIONS = [ACCESS_PROJECTION, SESSION_PROJECTION, EXPORTS]
@@ -36,19 +34,16 @@ async def assemble(process: Process) -> None:
     provider = Provider(settings, process.keyring) if settings.oidc_issuer else None
     store = await process.open_store(PROJECTIONS, stories=STORIES)
     access = AccessService(store, process.keyring)
-    patiently = tenacity.retry(
-        retry=tenacity.retry_if_exception_type(OUTAGES), wait=tenacity.wait_fixed(0.5)
-    )
-    await patiently(access.bootstrap)(process.own_call, admin_key)
+    await outlasting()(access.bootstrap)(process.own_call, admin_key)
     process.server.add(access_pb2, "AccessService", access)
     watching = Watching(process.peers, process.own_call)
     process.server.add(audit_pb2, "AuditService", AuditService(store, process.peers), watching)
     process.server.add(erasure_pb2, "ErasureService", ErasureService(process.peers))
 
-    sessions = Sessions(settings, process.keyring)
+    cookies = Cookies(settings, process.keyring)
     links = Links(process.nats, settings.nats_replicas)
-    signing_in = SigningIn(process.keyring, sessions, SessionLog(store), links, provider)
-    app = create_app(process.keyring, process.peers, sessions, signing_in, settings.public_url)
+    signing_in = SigningIn(process.keyring, cookies, SessionLog(store), links, provider)
+    app = create_app(process.keyring, process.peers, cookies, signing_in, settings.public_url)
     http = HttpServer(app, settings.host, settings.http_port, http_certificates(settings))
     serving = process.in_background(http.serve([http.listener]))
 

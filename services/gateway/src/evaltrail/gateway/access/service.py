@@ -28,7 +28,7 @@ from evaltrail.core.rpc.keyring import (
 )
 from evaltrail.core.store.commands import R, Turn, entry
 from evaltrail.core.store.store import Store
-from evaltrail.core.times import moment, spelled_time, timestamp
+from evaltrail.core.times import moment, spelled_time, timestamp, timestamp_if
 from evaltrail.events.v1 import access_pb2 as events
 from evaltrail.events.v1.envelope_pb2 import Target
 
@@ -213,14 +213,13 @@ class AccessService:
 
         def create(turn: Turn) -> Decision[api.CreateKeyResponse]:
             secret = f"et_{secrets.token_urlsafe(32)}"
-            expires_at = _expiry(call, request, turn.time)
             created = events.KeyCreated(
                 key_id=new_id("key"),
                 name=request.name,
                 role=request.role,
                 project_id=project_id,
                 digest=key_digest(secret),
-                expires_at=timestamp(expires_at) if expires_at else None,
+                expires_at=timestamp_if(_expiry(call, request, turn.time)),
             )
             key = key_of(created, timestamp(turn.time), call.caller.actor)
             key.key = secret

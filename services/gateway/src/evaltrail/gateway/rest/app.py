@@ -27,8 +27,8 @@ from evaltrail.gateway.rest.openapi import openapi_document
 from evaltrail.gateway.rest.responses import error_response, json_response, response_for
 from evaltrail.gateway.rest.routes import declared_routes
 from evaltrail.gateway.web.app import Web, error_page
+from evaltrail.gateway.web.cookies import Cookies
 from evaltrail.gateway.web.rendering import render
-from evaltrail.gateway.web.sessions import Sessions
 from evaltrail.gateway.web.signing_in import SigningIn
 
 BASE = "/api/v1"
@@ -38,7 +38,7 @@ _HEALTH_CHECK_SECONDS_MAX = 2
 
 
 def create_app(
-    keyring: Keyring, peers: Peers, sessions: Sessions, signing_in: SigningIn, public_url: str
+    keyring: Keyring, peers: Peers, cookies: Cookies, signing_in: SigningIn, public_url: str
 ) -> Starlette:
     declared = declared_routes()
     document = cache(lambda: openapi_document(declared, BASE))
@@ -67,7 +67,7 @@ def create_app(
         [
             Route(
                 f"/{route.path}",
-                admitted(keyring, Endpoint(route, peers).answer, sessions.key_in),
+                admitted(keyring, Endpoint(route, peers).answer, cookies.key_in),
                 methods=[route.verb],
             )
             for route in declared
@@ -83,14 +83,14 @@ def create_app(
         Mount("/langfuse", langfuse.router(keyring, services)),
         Mount(
             "/braintrust",
-            braintrust.router(keyring, services, key_in=sessions.key_in, on_error=error_page),
+            braintrust.router(keyring, services, key_in=cookies.key_in, on_error=error_page),
         ),
         Mount(BASE, api),
         Mount(OODLE_BASE, api),
         Route("/healthz", alive),
         Route("/readyz", ready),
         *signing_in.routes(),
-        *Web(keyring, peers, sessions).routes(),
+        *Web(keyring, peers, cookies).routes(),
     ]
     return Starlette(routes=routes, exception_handlers={HTTPException: _no_such_route})
 

@@ -19,9 +19,9 @@ from evaltrail.gateway.rest.admission import Handler, admitted
 from evaltrail.gateway.rest.responses import response_for
 from evaltrail.gateway.rest.routes import declared_methods
 from evaltrail.gateway.web import audit, comparing, datasets, experiments, others, traces
+from evaltrail.gateway.web.cookies import Cookies, token_for
 from evaltrail.gateway.web.page import Context, Loader, Page
 from evaltrail.gateway.web.rendering import STATIC_PATH, go, render
-from evaltrail.gateway.web.sessions import Sessions, token_for
 
 
 def error_page(request: Request, status: Status) -> Response:
@@ -32,9 +32,9 @@ def error_page(request: Request, status: Status) -> Response:
 
 
 class Web:
-    def __init__(self, keyring: Keyring, peers: Peers, sessions: Sessions) -> None:
+    def __init__(self, keyring: Keyring, peers: Peers, cookies: Cookies) -> None:
         self._keyring = keyring
-        self._sessions = sessions
+        self._cookies = cookies
         self._rpcs = {
             method.name: (
                 method,
@@ -70,14 +70,14 @@ class Web:
             opening = self._open_as_person if call.caller.grants else self._open
             page, context = await opening(request, call, load)
             response = render(template, page=page, **context)
-            if page.project_id != self._sessions.project_in(request):
-                self._sessions.remember_project(request, response, page.project_id)
+            if page.project_id != self._cookies.project_in(request):
+                self._cookies.remember_project(request, response, page.project_id)
             return response
 
-        return admitted(self._keyring, serve, self._sessions.key_in, error_page)
+        return admitted(self._keyring, serve, self._cookies.key_in, error_page)
 
     async def _open(self, request: Request, call: Call, load: Loader) -> tuple[Page, Context]:
-        remembered = self._sessions.project_in(request)
+        remembered = self._cookies.project_in(request)
         is_usable = remembered in self._keyring.projects and call.caller.sees(remembered)
         wanted = request.query_params.get("project") or (remembered if is_usable else "")
         page = Page(request, call, self._rpcs, await call.project(wanted))

@@ -13,6 +13,7 @@ from starlette.responses import HTMLResponse, RedirectResponse
 
 from evaltrail.core import jsontext
 from evaltrail.core.failures import has_failed
+from evaltrail.core.rpc.declarations import spelled_values
 from evaltrail.core.times import moment, spelled_time
 from evaltrail.gateway.rest.codec import codec_for
 from evaltrail.gateway.rest.responses import SAFE_HEADERS
@@ -40,9 +41,8 @@ def _as_sent(message: Any) -> str:
 
 def _word(message: Any, field: str, value: int | None = None) -> str:
     """An enum field's value, as the REST API spells it."""
-    names = message.DESCRIPTOR.fields_by_name[field].enum_type.values_by_number
-    name = names[getattr(message, field) if value is None else value].name
-    return str(name.removeprefix(names[0].name.removesuffix("UNSPECIFIED")).lower())
+    names = spelled_values(message.DESCRIPTOR.fields_by_name[field].enum_type)
+    return names.get(getattr(message, field) if value is None else value, "unspecified")
 
 
 def _seconds(thing: Any) -> float:

@@ -19,12 +19,12 @@ from evaltrail.core.times import moment
 from evaltrail.events.v1.access_pb2 import SignedIn
 from evaltrail.gateway.access.links import Links
 from evaltrail.gateway.access.oidc import Provider, state_of
-from evaltrail.gateway.access.sessions import SessionLog
+from evaltrail.gateway.access.session_log import SessionLog
 from evaltrail.gateway.rest.admission import Handler, admitted
 from evaltrail.gateway.rest.bodies import read_body
 from evaltrail.gateway.rest.responses import SAFE_HEADERS, json_response, response_for
+from evaltrail.gateway.web.cookies import KEY_SESSION, Cookies
 from evaltrail.gateway.web.rendering import go, render
-from evaltrail.gateway.web.sessions import KEY_SESSION, Sessions
 
 _FORM_BYTES_MAX = 16_384
 _ATTEMPT_LIFETIME = timedelta(minutes=15)
@@ -36,13 +36,13 @@ class SigningIn:
     def __init__(
         self,
         keyring: Keyring,
-        sessions: Sessions,
+        cookies: Cookies,
         session_log: SessionLog,
         links: Links,
         provider: Provider | None,
     ) -> None:
         self._keyring = keyring
-        self._sessions = sessions
+        self._cookies = cookies
         self._session_log = session_log
         self._links = links
         self._provider = provider
@@ -87,7 +87,7 @@ class SigningIn:
     ) -> Response:
         secret = await self._session_log.sign_in(self._call(request, caller), event, lifetime)
         response = go(path)
-        self._sessions.begin(request, response, secret)
+        self._cookies.begin(request, response, secret)
         return response
 
     def _call(self, request: Request, caller: Caller) -> Call:
@@ -125,7 +125,7 @@ class SigningIn:
         """Whether a page sent the browser here because a person's session has run out."""
         if "next" not in request.query_params:
             return False
-        secret = self._sessions.secret_in(request)
+        secret = self._cookies.secret_in(request)
         session = await self._keyring.sessions.find(secret) if secret else None
         if session is None or session.signed_in.key_id:
             return False
@@ -137,18 +137,18 @@ class SigningIn:
         response = RedirectResponse(url, HTTPStatus.SEE_OTHER, SAFE_HEADERS)
         path = quote(request.query_params.get("next", ""), safe="")
         kept = f"{attempt}:{path if len(path) <= _DESTINATION_CHARACTERS_MAX else ''}"
-        self._sessions.write(request, response, _cookie(state_of(attempt)), kept, _ATTEMPT_LIFETIME)
+        self._cookies.write(request, response, _cookie(state_of(attempt)), kept, _ATTEMPT_LIFETIME)
         return response
 
     async def _return(self, request: Request, provider: Provider) -> Response:
         state = request.query_params.get("state", "")
-        attempt, _, path = self._sessions.read(request, _cookie(state)).partition(":")
+        attempt, _, path = self._cookies.read(request, _cookie(state)).partition(":")
         if not attempt or state_of(attempt) != state:
             raise Forbidden("this sign-in took too long, or began in another browser; try again")
         actor, event = await provider.identify(attempt, request.query_params)
         caller = Caller.person(actor, event.grants)
         response = await self._begin(request, caller, event, provider.lifetime, unquote(path))
-        self._sessions.write(request, response, _cookie(state), "")
+        self._cookies.write(request, response, _cookie(state), "")
         return response
 
     async def _new_link(self, _request: Request, call: Call) -> Response:
@@ -158,7 +158,7 @@ class SigningIn:
 
     async def _sign_out(self, request: Request) -> Response:
         try:
-            token, secret = self._sessions.key_in(request), self._sessions.secret_in(request)
+            token, secret = self._cookies.key_in(request), self._cookies.secret_in(request)
             if not secret:
                 await self._keyring.authenticate(token)
             with contextlib.suppress(Unauthenticated):  # One that has ended needs only forgetting.
@@ -167,7 +167,7 @@ class SigningIn:
         except Exception as error:
             return response_for(status_of(error))
         response = json_response({})
-        self._sessions.end(request, response)
+        self._cookies.end(request, response)
         return response
 
 

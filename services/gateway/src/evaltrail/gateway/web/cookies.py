@@ -23,7 +23,7 @@ def token_for(secret: str, project_id: str) -> str:
     return token if SESSION_TOKEN.fullmatch(token) else secret
 
 
-class Sessions:
+class Cookies:
     def __init__(self, settings: Settings, keyring: Keyring) -> None:
         # Browsers share cookies between ports, and one machine may run several stacks.
         founded = keyring.projects[DEFAULT_PROJECT].created_at.ToJsonString()
