@@ -87,6 +87,23 @@ def test_statistics_and_the_gate_go_on_without_an_erased_row(api):
     assert ids(api.rows(experiment, limit=1)) == ["r0", "r1", "r3"]
 
 
+def test_no_page_of_cases_goes_on_from_before_an_erasure(api):
+    rows = [{"id": f"r{n}", "input": n // 2, "scores": {"s": n % 2}} for n in range(6)]
+    base, new = api.experiment(rows), api.experiment(rows)
+    lists = {
+        "experiment-comparisons": {"experimentIds": f"{base},{new}", "limit": 2},
+        f"experiments/{base}/flips": {"limit": 2},
+    }
+    cursors = [api.get(path, **query)["nextCursor"] for path, query in lists.items()]
+
+    api.post(f"experiments/{base}/rows:erase", ids=["r0", "r1"])
+
+    for (path, query), cursor in zip(lists.items(), cursors, strict=True):
+        assert "start again" in refused(api.http.get(path, params=query | {"cursor": cursor}), 409)
+        fresh = api.get(path, **query | {"limit": 1})["nextCursor"]
+        assert api.http.get(path, params=query | {"cursor": fresh}).is_success
+
+
 def test_a_running_worker_cannot_write_an_erased_item_back(stack, api, model):
     secret, release = new_secret(), threading.Event()
     dataset = api.dataset([{"id": "a", "input": secret, "expectedOutput": "x"}])

@@ -1,6 +1,7 @@
 """The RPCs that list cases with their rows."""
 
 from collections.abc import Callable, Hashable, Mapping
+from typing import NamedTuple
 
 import numpy as np
 from cachetools import LRUCache
@@ -8,7 +9,7 @@ from cachetools import LRUCache
 from evaltrail.api.v1 import experiment_pb2 as api
 from evaltrail.core.errors import Invalid, TooLarge
 from evaltrail.core.limits import FILE_BYTES_MAX, MEGABYTE, too_large
-from evaltrail.core.paging import Int64, cursor_at, offset_of, page_size, read_cursor
+from evaltrail.core.paging import Int64, cursor_of, offset_of, page_size, read_cursor
 from evaltrail.core.rpc.calls import Call
 from evaltrail.core.scanning import PAGE_BYTES_MAX
 from evaltrail.core.store.sql import Db
@@ -16,6 +17,7 @@ from evaltrail.core.store.store import Store
 from evaltrail.experiment.catalog.lookup import find_experiment, lower_is_better
 from evaltrail.experiment.catalog.service import read_experiment
 from evaltrail.experiment.comparison.choosing import Choice, compared_cases, flipping_cases
+from evaltrail.experiment.erasure.numbering import read_numbering, require_numbering
 from evaltrail.experiment.rows.table import row_of
 from evaltrail.experiment.sql import SQL
 from evaltrail.experiment.summary.computing import computed
@@ -27,6 +29,12 @@ EXPERIMENTS_MAX = 5
 CACHE_BYTES_MAX = 48 * MEGABYTE
 
 _Compared = tuple[Choice, list[api.Summary]]
+
+
+class _Cursor(NamedTuple):
+    rank: float
+    first_row: Int64
+    numbering: str = ""
 
 
 def _bytes_of(compared: _Compared) -> int:
@@ -57,7 +65,8 @@ class ComparisonService:
             response.experiments.extend([await read_experiment(db, id_) for id_ in ids])
             measured = {id_: await self._measurements.read(db, id_) for id_ in ids}
             choice, summaries = await self._compare(measured, lower, request)
-            start = _start(choice, request.cursor) or offset_of(request.page, size)
+            numbering = await read_numbering(db, *ids)
+            start = _start(choice, request.cursor, numbering) or offset_of(request.page, size)
             end = await _add_cases(db, measured, choice, start, size, response.rows.add)
         if request.page and end is not None and end < start + size:
             raise TooLarge(
@@ -66,7 +75,7 @@ class ComparisonService:
         response.summaries.extend(summaries)
         response.MergeFrom(
             api.CompareExperimentsResponse(
-                total=len(choice.cases), next_cursor=_cursor(choice, end)
+                total=len(choice.cases), next_cursor=_cursor(choice, end, numbering)
             )
         )
         return response
@@ -108,23 +117,29 @@ class ComparisonService:
         async with self._store.snapshot() as db:
             rows = await self._measurements.read(db, id_)
             choice = await computed(len(rows), flipping_cases, rows, request.score)
-            start = _start(choice, request.cursor)
+            numbering = await read_numbering(db, id_)
+            start = _start(choice, request.cursor, numbering)
             end = await _add_cases(
                 db, {id_: rows}, choice, start, page_size(request.limit), response.cases.add
             )
         response.MergeFrom(
-            api.ListFlipsResponse(total=len(choice.cases), next_cursor=_cursor(choice, end))
+            api.ListFlipsResponse(
+                total=len(choice.cases), next_cursor=_cursor(choice, end, numbering)
+            )
         )
         return response
 
 
-def _start(choice: Choice, cursor: str) -> int:
-    place = read_cursor(cursor, tuple[float, Int64])
-    return choice.index_after(place) if place else 0
+def _start(choice: Choice, cursor: str, numbering: str) -> int:
+    place = read_cursor(cursor, _Cursor)
+    if place is None:
+        return 0
+    require_numbering(numbering, place.numbering)
+    return choice.index_after(place[:2])
 
 
-def _cursor(choice: Choice, end: int | None) -> str | None:
-    return cursor_at(*choice.place_of(end - 1)) if end else None
+def _cursor(choice: Choice, end: int | None, numbering: str) -> str | None:
+    return cursor_of((*choice.place_of(end - 1), numbering)) if end else None
 
 
 async def _add_cases(

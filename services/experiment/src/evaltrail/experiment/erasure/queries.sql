@@ -25,7 +25,7 @@ SELECT id, position FROM rows WHERE experiment_id || id = ANY (ARRAY(SELECT $1::
  ORDER BY position;
 
 -- name: count_erased_rows
-SELECT max(erased_count) FROM tallies WHERE experiment_id = $1;
+SELECT sum(erased_count) FROM tallies WHERE experiment_id = ANY ($1::text[]);
 
 -- name: erase_rows
 WITH gone AS (

@@ -9,7 +9,6 @@ from cachetools import LRUCache
 
 from evaltrail.api.v1 import experiment_pb2 as api
 from evaltrail.api.v1.common_pb2 import EXPORT_FORMAT_CSV, EXPORT_FORMAT_XLSX
-from evaltrail.core.errors import Conflict
 from evaltrail.core.exports.files import export
 from evaltrail.core.exports.recording import recorded
 from evaltrail.core.limits import MEGABYTE, REQUEST_RECORDS_MAX, check_count
@@ -20,8 +19,9 @@ from evaltrail.core.searching import Search
 from evaltrail.core.store.store import Store
 from evaltrail.core.times import timestamp
 from evaltrail.events.v1.export_pb2 import ExperimentExported
-from evaltrail.experiment.catalog.lookup import Listed, find_experiment
+from evaltrail.experiment.catalog.lookup import find_experiment
 from evaltrail.experiment.catalog.service import read_experiment
+from evaltrail.experiment.erasure.numbering import read_numbering, require_numbering
 from evaltrail.experiment.rows import exporting, ordering
 from evaltrail.experiment.rows.table import row_of
 from evaltrail.experiment.sql import SQL
@@ -58,7 +58,7 @@ class RowReader:
         keep = is_found if search or tags else None
         numbering, _, request.cursor = request.cursor.rpartition(".")
         if not request.cursor:
-            numbering = await self._numbering(experiment)
+            numbering = await read_numbering(self._store, experiment.id)
         if ordering.needs_numbers(request):
             rows, cursor = await self._page_by_numbers(experiment.id, request, keep)
         else:
@@ -70,20 +70,11 @@ class RowReader:
             rows, last = await read_page(fetch, after, page_size(request.limit), keep)
             cursor = cursor_at(last)
         if request.cursor:
-            await self._require_numbering(experiment, numbering)
+            require_numbering(await read_numbering(self._store, experiment.id), numbering)
         response = api.ListRowsResponse(next_cursor=cursor and f"{numbering}.{cursor}")
         for row in rows:
             row_of(row, response.rows.add)
         return response
-
-    async def _numbering(self, experiment: Listed) -> str:
-        """An erasure moves later rows up, so going on from a position would miss some."""
-        ((erased,),) = await self._store.fetch(SQL["count_erased_rows"], experiment.id)
-        return str(erased or "")
-
-    async def _require_numbering(self, experiment: Listed, numbering: str) -> None:
-        if await self._numbering(experiment) != numbering:
-            raise Conflict("rows have been erased meanwhile; start again", reason="ROWS_ERASED")
 
     async def _page_by_numbers(
         self, experiment_id: str, request: api.ListRowsRequest, keep: Keep | None
@@ -138,13 +129,13 @@ class RowReader:
     ) -> AsyncIterator[api.ExportRowsResponse]:
         experiment = await find_experiment(self._store, call, request.experiment_id)
         is_flat = request.format in (EXPORT_FORMAT_CSV, EXPORT_FORMAT_XLSX)
-        numbering = await self._numbering(experiment)
+        numbering = await read_numbering(self._store, experiment.id)
 
         async def fetch(after: int, limit: int) -> list[Record]:
             """No snapshot, which a slow download would hold."""
             query = budgeted(SQL["list_rows"])
             rows = await self._store.search(query, experiment.id, None, None, after, limit)
-            await self._require_numbering(experiment, numbering)
+            require_numbering(await read_numbering(self._store, experiment.id), numbering)
             return rows
 
         batches = (
