@@ -7,6 +7,7 @@ import click
 
 from evaltrail.cli.commands.deleting import add_deleting
 from evaltrail.cli.commands.options import (
+    TEXT_FILE,
     client_command,
     command_on,
     limit_option,
@@ -78,9 +79,8 @@ def settings_options(function: Callable[..., None]) -> Callable[..., None]:
         ("--input-schema", "inputSchema"),
         ("--metadata", "metadata"),
     ):
-        file = click.File(encoding="utf-8-sig")
         function = click.option(
-            option, field, type=file, callback=read_json_file, help="A JSON file."
+            option, field, type=TEXT_FILE, callback=read_json_file, help="A JSON file."
         )(function)
     return click.option("--description")(function)
 

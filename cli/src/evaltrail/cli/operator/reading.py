@@ -8,7 +8,7 @@ from nats.aio.client import Client
 from evaltrail.core.log.content import Content
 from evaltrail.core.log.doubts import DOUBT_SECONDS
 from evaltrail.core.log.journal import Journal
-from evaltrail.core.log.streams import Entity, Stored, Stream
+from evaltrail.core.log.streams import ANY_ENTITY, Stored, Stream
 from evaltrail.core.outages import outlasting
 from evaltrail.events.v1.envelope_pb2 import ChunkRef, Envelope
 
@@ -18,7 +18,6 @@ EFFECTS_FIRST = ("scheduler", "trace", "experiment", "dataset", "gateway")
 # Of the largest messages, this many still fit in what NATS buffers for a client.
 WINDOW_MESSAGES = 32
 _LOOKS_MAX = 100
-_ANY = Entity("*", "*")
 
 # Long enough for a cluster to elect a new leader, and for a loss to be believed.
 patiently = outlasting(DOUBT_SECONDS + 15)
@@ -62,7 +61,7 @@ async def windows(stream: Stream, after: int, last: int) -> AsyncIterator[list[S
         if found:
             yield found
         elif after < last:  # What has expired or been erased may be most of the stream.
-            following = await patiently(stream.next_of)(_ANY, after)
+            following = await patiently(stream.next_of)(ANY_ENTITY, after)
             after = following.sequence - 1 if following else last
 
 

@@ -11,7 +11,7 @@ from evaltrail.core import jsontext
 from evaltrail.core.limits import REQUEST_BYTES_MAX, REQUEST_RECORDS_MAX
 from evaltrail.core.scanning import budgeted
 from evaltrail.core.store.store import Store
-from evaltrail.core.times import moment, timestamp
+from evaltrail.core.times import moment, moment_in, timestamp
 from evaltrail.trace.sql import SQL
 
 SPANS_MAX = 10_000
@@ -51,7 +51,7 @@ async def search_traces(
         *(project_id, ids, query.name, query.model, list(query.tag), query.environment),
         *(query.session_id, query.user_id, query.experiment_id),
         query.has_error if query.HasField("has_error") else None,
-        moment(query.since) if query.HasField("since") else None,
+        moment_in(query, "since"),
         *(before or until or (None, None)),
         *(_pattern(query.q), bytes_max, limit),
     )

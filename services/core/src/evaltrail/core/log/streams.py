@@ -42,6 +42,10 @@ class Entity(NamedTuple):
         return f"{self.kind}.{self.id}"
 
 
+# Matches every subject of a stream.
+ANY_ENTITY = Entity("*", "*")
+
+
 class Stored(msgspec.Struct, frozen=True):
     subject: str
     sequence: int = msgspec.field(name="seq")

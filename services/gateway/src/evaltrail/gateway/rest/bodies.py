@@ -60,16 +60,16 @@ async def _in_time(parts: AsyncIterator[bytes]) -> bytes:
         raise Unavailable(f"no more of the body came for {STALL_SECONDS_MAX} s") from None
 
 
-def _decompressed(body: bytes, encoding: str) -> bytes:
+def _decompressed(body: bytes, encoding: str, bytes_max: int) -> bytes:
     if encoding != "gzip":
         raise Invalid(f'the content encoding must be gzip, not "{encoding[:100]}"')
     stream = zlib.decompressobj(wbits=zlib.MAX_WBITS | 16)
     try:
-        plain = stream.decompress(body, REQUEST_BYTES_MAX + 1)
+        plain = stream.decompress(body, bytes_max + 1)
     except zlib.error as error:
         raise Invalid(f"the body is not valid gzip: {error}") from None
-    if len(plain) > REQUEST_BYTES_MAX:
-        raise too_large("the request, once decompressed,", REQUEST_BYTES_MAX)
+    if len(plain) > bytes_max:
+        raise too_large("the request, once decompressed,", bytes_max)
     if not stream.eof or stream.unused_data:
         raise Invalid("the body is not one whole gzip stream")
     return plain
@@ -80,9 +80,7 @@ async def read_body(request: Request, bytes_max: int = REQUEST_BYTES_MAX) -> byt
     body = sent = b"".join([part async for part in parts])
     encoding = request.headers.get("content-encoding", "").lower()
     if encoding not in ("", "identity"):
-        body = _decompressed(sent, encoding)
-        if len(body) > bytes_max:
-            raise too_large("the request, once decompressed,", bytes_max)
+        body = _decompressed(sent, encoding, bytes_max)
         share_of(request).take(CAPACITY.memory, len(body) - len(sent))
     return body
 

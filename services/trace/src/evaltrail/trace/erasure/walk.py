@@ -4,11 +4,10 @@ import asyncio
 from collections.abc import AsyncIterator
 
 from evaltrail.core.log.doubts import Lagging
-from evaltrail.core.log.streams import Entity, Stored
+from evaltrail.core.log.streams import ANY_ENTITY, Entity, Stored
 from evaltrail.events.v1.trace_pb2 import SpanBatch
 from evaltrail.trace.stream import BATCH, PART, Request, SpanStream
 
-_ANY = Entity("*", "*")
 # An empty message, which says how far the stream went and what time it was in NATS.
 _MARK = Entity("mark", "all")
 _PARTS_AT_HAND_MAX = 32
@@ -26,7 +25,7 @@ class Walk:
     async def requests(self) -> AsyncIterator[tuple[Request, bytes]]:
         """To the stream's end, and so also the copies that are made meanwhile."""
         end, at_hand = await self._stream.publish(_MARK, b""), dict[int, Stored]()
-        while stored := await self._stream.next_of(_ANY, self.position):
+        while stored := await self._stream.next_of(ANY_ENTITY, self.position):
             self.position = sequence = stored.sequence
             if stored.entity.kind == PART:
                 self._unnamed[sequence] = Stored(stored.subject, sequence, time=stored.time)
@@ -57,7 +56,7 @@ class Walk:
             if await self._stream.get(sequence) is None:  # Its writer has taken it back.
                 del self._unnamed[sequence]
         while self._unnamed:
-            following = await self._stream.next_of(_ANY, after)
+            following = await self._stream.next_of(ANY_ENTITY, after)
             if following is None:
                 await asyncio.sleep(_PAUSE_SECONDS)
                 await self._stream.publish(_MARK, b"")
