@@ -18,9 +18,10 @@ from evaltrail.core.log.erasures import Erasures, Overtaken
 from evaltrail.core.log.journal import Journal
 from evaltrail.core.log.streams import Entity, Stored
 from evaltrail.core.store import sql
-from evaltrail.core.store.projection import Projection, counted
+from evaltrail.core.store.projection import Projection
 from evaltrail.core.store.projector import Projector
 from evaltrail.core.store.sql import Db, load_queries, migration_scripts
+from evaltrail.sdk.wording import counted
 
 SQL = load_queries(__package__)
 

@@ -21,9 +21,10 @@ from evaltrail.core.log.erasures import Overtaken
 from evaltrail.core.log.journal import Journal
 from evaltrail.core.rpc.peers import JOURNAL_HOSTS
 from evaltrail.core.store.database import create_pool
-from evaltrail.core.store.projection import Projection, counted
+from evaltrail.core.store.projection import Projection
 from evaltrail.core.store.sql import Db
 from evaltrail.sdk.progress import progress_bar
+from evaltrail.sdk.wording import counted
 
 DAMAGED, UNCHECKED = 1, 2
 _ATTEMPTS_MAX = 3

@@ -4,8 +4,9 @@ from asyncpg import Record
 from google.protobuf.message import Message
 
 from evaltrail.api.v1.dataset_pb2 import ITEM_STATUS_ACTIVE, ITEM_STATUS_ARCHIVED, Dataset, Item
-from evaltrail.core.store.projection import Change, Projection, counted, unknown_event
+from evaltrail.core.store.projection import Change, Projection, unknown_event
 from evaltrail.core.store.sql import Db, insert
+from evaltrail.core.wording import counted
 from evaltrail.dataset.items.domain import VersionEvent
 from evaltrail.dataset.items.reading import newest_version
 from evaltrail.dataset.sql import SQL

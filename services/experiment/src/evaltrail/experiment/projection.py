@@ -4,8 +4,9 @@ from google.protobuf.message import Message
 
 from evaltrail.api.v1.experiment_pb2 import Outcome, Row
 from evaltrail.core.rpc.declarations import spelled
-from evaltrail.core.store.projection import Change, Projection, counted
+from evaltrail.core.store.projection import Change, Projection
 from evaltrail.core.store.sql import Db
+from evaltrail.core.wording import counted
 from evaltrail.events.v1 import experiment_pb2 as events
 from evaltrail.experiment.erasure.projection import erase_rows
 from evaltrail.experiment.rows.table import add_feedback, write_rows

@@ -8,7 +8,7 @@ import msgspec
 from evaltrail.api.v1 import scheduler_pb2 as api
 from evaltrail.api.v1.experiment_pb2 import VERDICT_REGRESSED, Summary
 from evaltrail.core.rpc.declarations import spelled
-from evaltrail.core.store.projection import counted
+from evaltrail.core.wording import counted
 
 _HEADLINES = {
     api.TROUBLE_REGRESSED: "regressed",

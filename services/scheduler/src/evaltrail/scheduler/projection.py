@@ -4,9 +4,10 @@ from google.protobuf.message import Message
 
 from evaltrail.api.v1 import scheduler_pb2 as api
 from evaltrail.core.rpc.declarations import spelled
-from evaltrail.core.store.projection import Change, Projection, counted, unknown_event
+from evaltrail.core.store.projection import Change, Projection, unknown_event
 from evaltrail.core.store.sql import Db
 from evaltrail.core.times import moment, moment_in
+from evaltrail.core.wording import counted
 from evaltrail.events.v1 import scheduler_pb2 as events
 from evaltrail.scheduler.sql import SQL
 from evaltrail.scheduler.timing import MISSED_TIMES_MAX

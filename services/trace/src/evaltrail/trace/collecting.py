@@ -8,7 +8,7 @@ from evaltrail.core.limits import REQUEST_BYTES_MAX, check_name, too_large
 from evaltrail.core.rpc.asking import ask
 from evaltrail.core.rpc.calls import Call, idempotency_key_in
 from evaltrail.core.rpc.peers import Peers
-from evaltrail.core.store.projection import counted
+from evaltrail.core.wording import counted
 from evaltrail.trace.service import TraceService
 
 TRACES_MAX = 1000

@@ -15,10 +15,11 @@ from evaltrail.core.limits import check_count, check_name, check_size
 from evaltrail.core.log.streams import Entity
 from evaltrail.core.rpc.calls import Call
 from evaltrail.core.store.commands import R, entry
-from evaltrail.core.store.projection import Change, Projection, counted, unknown_event
+from evaltrail.core.store.projection import Change, Projection, unknown_event
 from evaltrail.core.store.sql import Db
 from evaltrail.core.store.store import Store
 from evaltrail.core.times import moment, timestamp
+from evaltrail.core.wording import counted
 from evaltrail.events.v1.envelope_pb2 import Target
 from evaltrail.events.v1.trace_pb2 import TraceErased, TraceScoresErased, TraceScoresWritten
 from evaltrail.trace.sql import SQL

@@ -11,9 +11,10 @@ from evaltrail.core.rpc.calls import Call
 from evaltrail.core.rpc.declarations import spelled
 from evaltrail.core.rpc.keyring import ALL_PROJECTS
 from evaltrail.core.store.commands import entry
-from evaltrail.core.store.projection import Change, Projection, counted, unknown_event
+from evaltrail.core.store.projection import Change, Projection, unknown_event
 from evaltrail.core.store.sql import Db
 from evaltrail.core.store.store import Store
+from evaltrail.core.wording import counted
 from evaltrail.events.v1.envelope_pb2 import Target
 from evaltrail.events.v1.export_pb2 import AuditExported, DatasetExported, ExperimentExported
 

@@ -57,7 +57,3 @@ class Projection:
 
 def unknown_event(event: Message) -> Damaged:
     return Damaged(f"this release does not know the event {event.DESCRIPTOR.full_name}")
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"

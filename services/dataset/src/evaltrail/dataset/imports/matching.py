@@ -7,8 +7,8 @@ from evaltrail.api.v1 import dataset_pb2 as api
 from evaltrail.api.v1.dataset_pb2 import Item
 from evaltrail.core import jsontext
 from evaltrail.core.errors import Conflict, Invalid
-from evaltrail.core.store.projection import counted
 from evaltrail.core.store.sql import Db
+from evaltrail.core.wording import counted
 from evaltrail.dataset.imports import columns
 from evaltrail.dataset.imports.drafts import Drafts, report_failure, require_some
 from evaltrail.dataset.items import reading

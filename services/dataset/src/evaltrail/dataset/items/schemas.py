@@ -6,8 +6,8 @@ from evaltrail.api.v1.dataset_pb2 import ITEM_STATUS_ACTIVE, Item
 from evaltrail.core import jsontext
 from evaltrail.core.errors import Invalid
 from evaltrail.core.schemas.checking import Validator
-from evaltrail.core.store.projection import counted
 from evaltrail.core.store.sql import Db
+from evaltrail.core.wording import counted
 from evaltrail.dataset.items import reading
 from evaltrail.dataset.items.domain import State
 

@@ -4,9 +4,10 @@ from google.protobuf.message import Message
 
 from evaltrail.api.v1.experiment_pb2 import SOURCE_API, SOURCE_RUN
 from evaltrail.api.v1.run_pb2 import Run
-from evaltrail.core.store.projection import Change, Projection, counted, unknown_event
+from evaltrail.core.store.projection import Change, Projection, unknown_event
 from evaltrail.core.store.sql import Db
 from evaltrail.core.times import moment_in
+from evaltrail.core.wording import counted
 from evaltrail.events.v1 import experiment_pb2 as events
 from evaltrail.experiment.catalog.domain import branch_of
 from evaltrail.experiment.sql import SQL

@@ -8,7 +8,7 @@ import numpy as np
 from evaltrail.api.v1 import experiment_pb2 as api
 from evaltrail.api.v1.experiment_pb2 import OUTCOME_FAILED, OUTCOME_PASSED, OUTCOME_UNDECIDED, Check
 from evaltrail.core.rpc.declarations import spelled
-from evaltrail.core.store.projection import counted
+from evaltrail.core.wording import counted
 from evaltrail.experiment.summary.cases import Pairing, group_cases
 from evaltrail.experiment.summary.measurements import Mask, Measurements
 

@@ -11,7 +11,7 @@ from evaltrail.core import jsontext
 from evaltrail.core.errors import Invalid
 from evaltrail.core.rpc.calls import Call
 from evaltrail.core.rpc.peers import Peers
-from evaltrail.core.store.projection import counted
+from evaltrail.core.wording import counted
 from evaltrail.experiment.evaluators import judging
 from evaltrail.experiment.evaluators.domain import is_comparer, is_judge, is_pairwise, placeholders
 from evaltrail.experiment.evaluators.scoring import why_skipped

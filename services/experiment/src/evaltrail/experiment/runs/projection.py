@@ -4,8 +4,9 @@ from google.protobuf.message import Message
 
 from evaltrail.api.v1 import run_pb2 as api
 from evaltrail.core.rpc.declarations import spelled
-from evaltrail.core.store.projection import Change, counted, unknown_event
+from evaltrail.core.store.projection import Change, unknown_event
 from evaltrail.core.store.sql import Db, insert
+from evaltrail.core.wording import counted
 from evaltrail.events.v1 import experiment_pb2 as events
 from evaltrail.experiment.rows.table import write_rows
 from evaltrail.experiment.sql import SQL
