@@ -73,7 +73,7 @@ async def erase(
     if as_json:
         print_json(found)
     elif not _in_words(found):
-        say("Nothing holds that text.")
+        say("No item, row or trace holds that text.")
     else:
         print_table(
             ["Kind", "In", "Id"],
