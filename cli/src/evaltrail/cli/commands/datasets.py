@@ -228,7 +228,9 @@ async def history(client: AsyncClient, route: str, item_id: str, limit: int, as_
         {**(each["item"] or {}), **each, "actor": each["actor"]["name"]} for each in page["history"]
     )
     print_page(
-        page, as_json, lambda: print_records(rows, "version", "type", "actor", *_ITEM_FIELDS)
+        page,
+        as_json,
+        lambda: print_records(rows, "version", "type", "actor", "message", *_ITEM_FIELDS),
     )
 
 
