@@ -1,3 +1,4 @@
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from http.client import HTTPConnection
 
@@ -165,3 +166,9 @@ def test_an_import_whose_connection_drops_is_retried_into_one_version(api, share
     )
     stored = api.get(f"datasets/{dataset}")
     assert (stored["version"], stored["itemCount"]) == (1, 20_000)
+
+
+def test_a_refusal_is_told_though_the_file_is_still_on_its_way(api):
+    with ThreadPoolExecutor(8) as pool:
+        answers = pool.map(lambda _: api.upload("ds_none", b"input\nx\n"), range(150))
+    assert {answer.status_code for answer in answers} == {404}

@@ -22,7 +22,7 @@ from evaltrail.core.capacity import (
     Share,
 )
 from evaltrail.core.errors import Invalid
-from evaltrail.core.limits import MEGABYTE, REQUEST_BYTES_MAX
+from evaltrail.core.limits import FILE_BYTES_MAX, MEGABYTE, REQUEST_BYTES_MAX
 from evaltrail.core.rpc.counting import check_counts, may_hold_too_many
 from evaltrail.core.rpc.declarations import Method
 
@@ -128,6 +128,13 @@ class Receiver:
             share.take(self.capacity.memory, len(data))
             context.add_done_callback(lambda _context: share.release())
         return data
+
+
+async def skip_the_rest(context: Any) -> None:
+    """Of a refused file. Python's gRPC client loses a status that comes while it is writing."""
+    size = 0
+    while size <= FILE_BYTES_MAX and (data := await context.read()) is not grpc.aio.EOF:
+        size += len(data)
 
 
 class Exchange:

@@ -13,13 +13,13 @@ from grpc_reflection.v1alpha import reflection
 
 from evaltrail.api.v1.options_pb2 import ROLE_SERVICE, ROLE_UNSPECIFIED, Role
 from evaltrail.core.capacity import Bound, Share
-from evaltrail.core.errors import Fatal
+from evaltrail.core.errors import Fatal, Refusal, TooLarge
 from evaltrail.core.rpc import calls
 from evaltrail.core.rpc.calls import Call
 from evaltrail.core.rpc.declarations import Method, methods_of
 from evaltrail.core.rpc.keyring import Keyring
 from evaltrail.core.rpc.peers import MESSAGE_BYTES_MAX, PING_MILLISECONDS
-from evaltrail.core.rpc.receiving import FLOW_CONTROL, Entrance, Exchange, Receiver
+from evaltrail.core.rpc.receiving import FLOW_CONTROL, Entrance, Exchange, Receiver, skip_the_rest
 from evaltrail.core.rpc.statuses import DETAILS_KEY, code_of, status_of
 from evaltrail.core.scanning import ON_BATCH
 from evaltrail.core.store.receipts import Idempotency
@@ -103,7 +103,12 @@ class Server:
 
         async def answer(_sent: Any, context: Any) -> bytes:
             async with self._calling(method, context, receiver.lane) as (call, share):
-                response = await serve(call, await request_of(call, context, share))
+                try:
+                    response = await serve(call, await request_of(call, context, share))
+                except Refusal as refusal:
+                    if method.descriptor.client_streaming and not isinstance(refusal, TooLarge):
+                        await skip_the_rest(context)
+                    raise
                 share.release()
                 data = response.SerializeToString()
                 return receiver.reply(context, data, is_exempt=share.is_exempt)
