@@ -19,6 +19,7 @@ PUBLIC = {
     f"* {STATIC_PATH}",
     # They only lead to other pages.
     "GET /",
+    "GET /settings",
     "GET /genai/experiments/{id}",
     # They are how a browser comes by a session.
     "GET /sign-in",
