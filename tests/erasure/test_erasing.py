@@ -110,6 +110,8 @@ def test_a_running_worker_cannot_write_an_erased_item_back(stack, api, model):
     model.answer = lambda text: release.wait(30) and text
     run = api.start(dataset, model)
     eventually(lambda: model.requests)
+    api.post(f"datasets/{dataset}/items:erase", ids=["typo"])
+    assert api.get(f"runs/{run}")["status"] == "running"
 
     api.post(f"datasets/{dataset}/items:erase", ids=["a"])
     release.set()

@@ -133,6 +133,9 @@ SELECT id, position, bool_or(until_version = 2147483647 AND status = $3) AS is_a
  WHERE dataset_id || id = ANY (ARRAY(SELECT $1::text || unnest($2::text[])))
  GROUP BY id, position ORDER BY position;
 
+-- name: find_last_erasure
+SELECT max(time) FROM audit_events WHERE target_id = $1 AND type = 'ItemsErased';
+
 -- name: erase_items
 -- Each version's count loses those of the items that had the status $3 in it.
 WITH gone AS (

@@ -15,6 +15,7 @@ from evaltrail.core.rpc.peers import Peers
 from evaltrail.core.store.commands import Turn, entry
 from evaltrail.core.store.erasing import Aliases, Edits, Eraser
 from evaltrail.core.store.store import Store
+from evaltrail.core.times import timestamp_if
 from evaltrail.dataset.catalog.lookup import find_dataset
 from evaltrail.dataset.items.domain import NextVersion, VersionEvent
 from evaltrail.dataset.items.reading import read_state
@@ -71,7 +72,10 @@ class ItemErasure:
 
         response = await self._eraser.erase(call, dataset.entity, plan, erase)
         # In this order no run can copy an item after its rows have been looked for.
-        rows = EraseItemRowsRequest(dataset_id=dataset.id, item_ids=ids)
+        ((last,),) = await self._store.fetch(SQL["find_last_erasure"], dataset.id)
+        rows = EraseItemRowsRequest(
+            dataset_id=dataset.id, item_ids=ids, erased_at=timestamp_if(last)
+        )
         erased = await ask(call, self._experiments.EraseItemRows, rows)
         response.erased_row_count = erased.erased_row_count
         return response

@@ -1,6 +1,7 @@
 """The RPCs that find a text in rows, and erase rows."""
 
 from collections.abc import Sequence
+from datetime import datetime, timedelta
 
 from evaltrail.api.v1 import experiment_pb2 as api
 from evaltrail.api.v1.erasure_pb2 import FindTextRequest, FindTextResponse
@@ -12,6 +13,7 @@ from evaltrail.core.rpc.calls import Call
 from evaltrail.core.store.commands import Turn, entry
 from evaltrail.core.store.erasing import Eraser
 from evaltrail.core.store.store import Store
+from evaltrail.core.times import moment
 from evaltrail.events.v1.envelope_pb2 import Positions
 from evaltrail.events.v1.experiment_pb2 import FeedbackAdded, RowsErased
 from evaltrail.experiment.catalog.lookup import Listed, find_experiment
@@ -23,6 +25,7 @@ from evaltrail.experiment.runs.ending import fail_run
 from evaltrail.experiment.runs.reading import read_runs, read_state
 from evaltrail.experiment.sql import SQL
 
+_CLOCKS_DIFFER_MAX = timedelta(minutes=1)
 _STOPPED = "an erasure took data that it was using; start it again, with reuseOutputs"
 
 
@@ -64,7 +67,7 @@ class RowErasure:
             SQL["list_experiments_of_dataset"], request.dataset_id, call.reach
         )
         experiments, response = [Listed(*row) for row in found], api.EraseItemRowsResponse()
-        for run in await self._unfinished_runs():
+        for run in await self._unfinished_runs(moment(request.erased_at) + _CLOCKS_DIFFER_MAX):
             if run in experiments:
                 await fail_run(self._store, call, run, _STOPPED)
         for experiment in experiments:
@@ -76,9 +79,13 @@ class RowErasure:
                 response.erased_row_count += len(rows)
         return response
 
-    async def _unfinished_runs(self) -> list[Listed]:
+    async def _unfinished_runs(self, begun_before: datetime | None = None) -> list[Listed]:
         runs = await self._store.fetch(SQL["list_unfinished_runs"])
-        return [Listed(run["id"], run["project_id"], api.SOURCE_RUN) for run in runs]
+        return [
+            Listed(run["id"], run["project_id"], api.SOURCE_RUN)
+            for run in runs
+            if begun_before is None or run["created_at"] < begun_before
+        ]
 
     async def _stop_readers(self, call: Call, experiment: Listed) -> None:
         """The runs whose workers may hold its rows, and would write them back."""

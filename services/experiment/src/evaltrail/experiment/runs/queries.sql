@@ -36,7 +36,7 @@ SELECT slice_count, status, rescoring, made_status, made_cause, made_error,
  WHERE id = $1;
 
 -- name: list_unfinished_runs
-SELECT id, project_id, slice_count, deleted_at,
+SELECT id, project_id, slice_count, created_at, deleted_at,
        ARRAY(SELECT index FROM slices WHERE run_id = runs.id AND finished) AS finished
   FROM runs JOIN experiments USING (id)
  WHERE NOT EXISTS (SELECT FROM run_states WHERE run_id = id AND ended_at IS NOT NULL) AND erased_at IS NULL
