@@ -17,11 +17,31 @@ from evaltrail.experiment.summary.summary import is_lower_better
 _EXPERIMENT_STEP = 1 << 40
 
 
+class CaseRows(NamedTuple):
+    """One experiment's rows, sorted by their case."""
+
+    rows: NDArray[np.int32]
+    # Where each case's rows begin, and where the last one's end.
+    starts: NDArray[np.int32]
+
+    @classmethod
+    def of(cls, numbered: Cases) -> "CaseRows":
+        counts = np.bincount(numbered.of_row + 1, minlength=numbered.total + 1)
+        rows = np.argsort(numbered.of_row, kind="stable")
+        return cls(rows.astype(np.int32), counts.cumsum(dtype=np.int32))
+
+    def find(self, cases: NDArray[np.intp]) -> tuple[NDArray[np.int32], NDArray[np.intp]]:
+        """The rows of these cases, and for each its case's place among them."""
+        counts = self.starts[cases + 1] - self.starts[cases]
+        places = np.repeat(np.arange(len(cases)), counts)
+        shifts = self.starts[cases] - (counts.cumsum() - counts)
+        return self.rows[np.arange(len(places)) + shifts[places]], places
+
+
 class Choice(NamedTuple):
     """The cases are sorted by rank, then by first row. Writing other rows moves neither."""
 
-    # For each experiment, its rows' cases.
-    numbered: list[Cases]
+    experiments: list[CaseRows]
     cases: NDArray[np.intp]
     # By case.
     first_rows: NDArray[np.int64]
@@ -54,8 +74,9 @@ def compared_cases(
         raise no_such_measure(score, experiments[-1])
     numbered = group_cases(*experiments)
     cases, first_rows = _in_order_written(numbered)
+    case_rows = list(map(CaseRows.of, numbered))
     if not filter_:
-        return Choice(numbered, cases, first_rows)
+        return Choice(case_rows, cases, first_rows)
     base, chosen = experiments[0], np.zeros(len(cases), np.bool_)
     for new, new_cases, lower in zip(
         experiments[1:], numbered[1:], lower_is_better[1:], strict=True
@@ -72,7 +93,7 @@ def compared_cases(
                 chosen |= gains > 0
             if filter_ != api.CASE_FILTER_IMPROVED:
                 chosen |= gains < 0
-    return Choice(numbered, cases[chosen[cases]], first_rows)
+    return Choice(case_rows, cases[chosen[cases]], first_rows)
 
 
 def flipping_cases(rows: Measurements, score: str) -> Choice:
@@ -83,4 +104,5 @@ def flipping_cases(rows: Measurements, score: str) -> Choice:
         spreads = np.fmax(spreads, highest - lowest)
     cases, first_rows = _in_order_written(numbered)
     cases = cases[spreads[cases] > 0]
-    return Choice(numbered, cases[np.argsort(-spreads[cases], kind="stable")], first_rows, -spreads)
+    cases = cases[np.argsort(-spreads[cases], kind="stable")]
+    return Choice([CaseRows.of(numbered[0])], cases, first_rows, -spreads)

@@ -39,10 +39,9 @@ class _Cursor(NamedTuple):
 
 def _bytes_of(compared: _Compared) -> int:
     choice, summaries = compared
-    arrays = (choice.cases, choice.first_rows, *(each.of_row for each in choice.numbered))
-    return sum(each.nbytes for each in arrays) + sum(
-        4096 + 4 * each.ByteSize() for each in summaries
-    )
+    arrays = choice.cases.nbytes + choice.first_rows.nbytes
+    arrays += sum(each.rows.nbytes + each.starts.nbytes for each in choice.experiments)
+    return arrays + sum(4096 + 4 * each.ByteSize() for each in summaries)
 
 
 class ComparisonService:
@@ -152,21 +151,18 @@ async def _add_cases(
 ) -> int | None:
     """Add a page of the chosen cases. Returns where the next begins, if there is one."""
     cases = choice.cases[start : start + size]
-    places = np.full(choice.numbered[0].total, -1)
-    places[cases] = np.arange(len(cases))
-    rows_places = [places[numbered.of_row] for numbered in choice.numbered]
+    located = [each.find(cases) for each in choice.experiments]
     sizes = np.zeros(len(cases))
-    for rows, row_places in zip(measured.values(), rows_places, strict=True):
-        sizes += np.bincount(row_places[row_places >= 0], rows.sizes[row_places >= 0], len(cases))
+    for rows, (indexes, places) in zip(measured.values(), located, strict=True):
+        sizes += np.bincount(places, rows.sizes[indexes], len(cases))
     if len(cases) and sizes[0] > FILE_BYTES_MAX:
         raise too_large("the size of one case's rows", FILE_BYTES_MAX)
     count = min(len(cases), max(1, int(np.searchsorted(sizes.cumsum(), PAGE_BYTES_MAX))))
     page = [add() for _ in range(count)]
-    for id_, row_places in zip(measured, rows_places, strict=True):
-        adders = [case.results[id_].values.add for case in page]
-        indexes = np.flatnonzero((row_places >= 0) & (row_places < count))
-        found = await db.fetch(SQL["pick_rows"], id_, (indexes + 1).tolist(), 0)
-        for place, record in zip(row_places[indexes].tolist(), found, strict=True):
+    for id_, (indexes, places) in zip(measured, located, strict=True):
+        adders, fits = [case.results[id_].values.add for case in page], places < count
+        found = await db.fetch(SQL["pick_rows"], id_, (indexes[fits] + 1).tolist(), 0)
+        for place, record in zip(places[fits].tolist(), found, strict=True):
             row_of(record, adders[place])
             if not page[place].input:
                 page[place].input = record["input"]
