@@ -82,9 +82,8 @@ def unknown_in(words):
     command = main
     while words and isinstance(command, click.Group) and words[0][0].islower():
         name, *words = words
-        if name not in command.commands:
+        if (command := command.get_command(click.Context(command), name)) is None:
             return [name]
-        command = command.commands[name]
     known = {flag for each in command.params for flag in (*each.opts, *each.secondary_opts)}
     return [word for word in words if word.startswith("--") and word not in known]
 

@@ -1,7 +1,6 @@
 """Commands that start and look after the services."""
 
 import asyncio
-import importlib
 from pathlib import Path
 
 import click
@@ -11,15 +10,6 @@ from evaltrail.cli.commands.options import Failure, client_command, data_dir_opt
 from evaltrail.cli.output import print_json, print_result, print_table
 from evaltrail.sdk.client import AsyncClient
 from evaltrail.sdk.local import DataDirectory
-
-SERVICES = {
-    "gateway": "evaltrail.gateway.main",
-    "dataset": "evaltrail.dataset.main",
-    "experiment": "evaltrail.experiment.main",
-    "worker": "evaltrail.experiment.worker.main",
-    "scheduler": "evaltrail.scheduler.main",
-    "trace": "evaltrail.trace.main",
-}
 
 port_option = click.option(
     "--port",
@@ -87,20 +77,6 @@ def status(data_dir: Path | None, as_json: bool) -> None:
             for name, pid in stack.processes.items()
         ),
     )
-
-
-@click.command()
-@click.argument("service", type=click.Choice(list(SERVICES)))
-def serve(service: str) -> None:
-    """Run one service against your own NATS and PostgreSQL, configured by EVALTRAIL_*."""
-    from evaltrail.core.errors import Fatal
-    from evaltrail.core.process import run_service
-    from evaltrail.core.settings import read_settings
-
-    try:
-        run_service(service, read_settings(), importlib.import_module(SERVICES[service]).assemble)
-    except Fatal as error:
-        raise Failure(error) from None
 
 
 @click.command()
@@ -176,4 +152,4 @@ async def link(client: AsyncClient, as_json: bool) -> None:
     print_result({"url": url}, as_json, url)
 
 
-COMMANDS = [up, demo, status, link, serve, rebuild, verify, rotate_secrets, backup, restore]
+COMMANDS = [up, demo, status, link, rebuild, verify, rotate_secrets, backup, restore]

@@ -11,8 +11,8 @@ import aiohttp
 import click
 import msgspec
 
-from evaltrail.cli.commands.operating import SERVICES
 from evaltrail.cli.commands.options import Failure
+from evaltrail.cli.commands.serving import SERVICES
 from evaltrail.cli.local import programs, servers
 from evaltrail.cli.local.files import kept_secret, locked, write_private
 from evaltrail.cli.local.ports import LOOPBACK, free_ports, require_free

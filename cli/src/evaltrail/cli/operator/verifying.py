@@ -8,8 +8,8 @@ from pathlib import Path
 
 from rich.progress import Progress
 
-from evaltrail.cli.commands.operating import SERVICES
 from evaltrail.cli.commands.options import Failure
+from evaltrail.cli.commands.serving import SERVICES
 from evaltrail.cli.operator.findings import Report
 from evaltrail.cli.operator.log_check import LogCheck
 from evaltrail.cli.operator.seals import Mark, write_seal

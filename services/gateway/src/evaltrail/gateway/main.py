@@ -10,7 +10,6 @@ from evaltrail.core.process import Process
 from evaltrail.core.rpc.calls import HEADER_VALUE
 from evaltrail.core.tls import http_certificates
 from evaltrail.gateway.access.links import Links
-from evaltrail.gateway.access.oidc import Provider
 from evaltrail.gateway.access.projection import ACCESS_PROJECTION, SESSION_PROJECTION
 from evaltrail.gateway.access.service import AccessService
 from evaltrail.gateway.access.session_log import SessionLog
@@ -31,7 +30,11 @@ async def assemble(process: Process) -> None:
     admin_key = settings.admin_key.strip()
     if admin_key and not HEADER_VALUE.fullmatch(admin_key):
         raise Fatal("EVALTRAIL_ADMIN_KEY must be at most 256 printable ASCII characters")
-    provider = Provider(settings, process.keyring) if settings.oidc_issuer else None
+    provider = None
+    if settings.oidc_issuer:
+        from evaltrail.gateway.access.oidc import Provider  # Its libraries are slow to load.
+
+        provider = Provider(settings, process.keyring)
     store = await process.open_store(PROJECTIONS, stories=STORIES)
     access = AccessService(store, process.keyring)
     await outlasting()(access.bootstrap)(process.own_call, admin_key)

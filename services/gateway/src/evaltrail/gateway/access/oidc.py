@@ -23,11 +23,6 @@ _CALL_SECONDS_MAX = 10
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 
-def state_of(attempt: str) -> str:
-    """An attempt is a random secret that the browser keeps. The flow's values come from it."""
-    return derive(attempt, "state").hex()
-
-
 def _nonce_of(attempt: str) -> str:
     return derive(attempt, "nonce").hex()
 
@@ -63,11 +58,16 @@ class Provider:
             },
         )
 
+    @staticmethod
+    def state_of(attempt: str) -> str:
+        """An attempt is a random secret that the browser keeps. The flow's values come from it."""
+        return derive(attempt, "state").hex()
+
     async def authorization_url(self, attempt: str) -> str:
         with _explained():
             made = await self._app.create_authorization_url(
                 self._callback_url,
-                state=state_of(attempt),
+                state=self.state_of(attempt),
                 nonce=_nonce_of(attempt),
                 code_verifier=_verifier_of(attempt),
             )

@@ -5,6 +5,7 @@ import secrets
 from collections.abc import Awaitable, Callable
 from datetime import UTC, datetime, timedelta
 from http import HTTPStatus
+from typing import TYPE_CHECKING
 from urllib.parse import parse_qs, quote, unquote, urlencode
 
 from starlette.requests import Request
@@ -18,13 +19,15 @@ from evaltrail.core.rpc.statuses import status_of
 from evaltrail.core.times import moment
 from evaltrail.events.v1.access_pb2 import SignedIn
 from evaltrail.gateway.access.links import Links
-from evaltrail.gateway.access.oidc import Provider, state_of
 from evaltrail.gateway.access.session_log import SessionLog
 from evaltrail.gateway.rest.admission import Handler, admitted
 from evaltrail.gateway.rest.bodies import read_body
 from evaltrail.gateway.rest.responses import SAFE_HEADERS, json_response, response_for
 from evaltrail.gateway.web.cookies import KEY_SESSION, Cookies
 from evaltrail.gateway.web.rendering import go, render
+
+if TYPE_CHECKING:
+    from evaltrail.gateway.access.oidc import Provider
 
 _FORM_BYTES_MAX = 16_384
 _ATTEMPT_LIFETIME = timedelta(minutes=15)
@@ -39,7 +42,7 @@ class SigningIn:
         cookies: Cookies,
         session_log: SessionLog,
         links: Links,
-        provider: Provider | None,
+        provider: "Provider | None",
     ) -> None:
         self._keyring = keyring
         self._cookies = cookies
@@ -131,19 +134,21 @@ class SigningIn:
             return False
         return moment(session.signed_in.expires_at) <= datetime.now(UTC)
 
-    async def _leave(self, request: Request, provider: Provider) -> Response:
+    async def _leave(self, request: Request, provider: "Provider") -> Response:
         attempt = secrets.token_hex(32)
         url = await provider.authorization_url(attempt)
         response = RedirectResponse(url, HTTPStatus.SEE_OTHER, SAFE_HEADERS)
         path = quote(request.query_params.get("next", ""), safe="")
         kept = f"{attempt}:{path if len(path) <= _DESTINATION_CHARACTERS_MAX else ''}"
-        self._cookies.write(request, response, _cookie(state_of(attempt)), kept, _ATTEMPT_LIFETIME)
+        self._cookies.write(
+            request, response, _cookie(provider.state_of(attempt)), kept, _ATTEMPT_LIFETIME
+        )
         return response
 
-    async def _return(self, request: Request, provider: Provider) -> Response:
+    async def _return(self, request: Request, provider: "Provider") -> Response:
         state = request.query_params.get("state", "")
         attempt, _, path = self._cookies.read(request, _cookie(state)).partition(":")
-        if not attempt or state_of(attempt) != state:
+        if not attempt or provider.state_of(attempt) != state:
             raise Forbidden("this sign-in took too long, or began in another browser; try again")
         actor, event = await provider.identify(attempt, request.query_params)
         caller = Caller.person(actor, event.grants)
