@@ -70,8 +70,9 @@ async def sustained(bench: Bench) -> None:
 
     async def send_all() -> None:
         for body in bodies:
-            while await post(bench, body) == 429:  # noqa: ASYNC110
+            while (status := await post(bench, body)) == 503:  # noqa: ASYNC110
                 await asyncio.sleep(_PAUSE_SECONDS)
+            expect(status, 200)
         await _expect_stored(bench, batches[-1])
 
     peak = Peak.of(bench.stack)
