@@ -241,3 +241,12 @@ def test_saying_there_is_no_error_erases_no_result(api, no_error):
     experiment = api.experiment([ROW, {"id": "case-1", "error": no_error, "scores": {"late": 1}}])
     (row,) = api.rows(experiment)
     assert (row["output"], row["scores"]) == (ROW["output"], ROW["scores"] | {"late": 1})
+
+
+def test_an_experiment_that_took_rows_refuses_them_once_deleted_and_to_other_projects(api, new_api):
+    path = f"experiments/{api.experiment([{'id': 'a'}])}"
+    refused(new_api().http.post(f"{path}/rows", json={"rows": [{"id": "b"}]}), 404)
+    api.http.delete(path)
+    for rows, headers in (([{"id": "b"}], {}), ([{"id": "b"}], {"idempotency-key": "k"}), ([], {})):
+        refused(api.http.post(f"{path}/rows", json={"rows": rows}, headers=headers), 404)
+    assert api.post(f"{path}:undelete")["rowCount"] == 1

@@ -20,6 +20,9 @@ DELETE FROM runs WHERE id IN (SELECT id FROM forgotten);
 -- name: find_experiment
 SELECT id, project_id, source, name, details, deleted_at, created_at FROM experiments WHERE id = $1 AND erased_at IS NULL;
 
+-- name: is_listed
+SELECT deleted_at IS NULL FROM experiments WHERE id = $1;
+
 -- name: find_named_experiment
 SELECT id FROM experiments WHERE name = $2 AND project_id = $1 AND deleted_at IS NULL;
 

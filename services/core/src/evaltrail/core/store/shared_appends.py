@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 from collections import deque
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 
 from google.protobuf.empty_pb2 import Empty
@@ -11,16 +12,21 @@ from evaltrail.core.limits import MEGABYTE
 from evaltrail.core.log.content import Records
 from evaltrail.core.log.streams import Entity
 from evaltrail.core.store.commands import CommandLoop, Turn
+from evaltrail.core.store.sql import Db
 from evaltrail.events.v1.envelope_pb2 import Entry
 
 ENTRIES_MAX = 256
 SHARED_BYTES_TARGET = 4 * MEGABYTE
+
+# May refuse a write for the entity's sake. It is asked once for all that share an append.
+Check = Callable[[Db], Awaitable[object]]
 
 
 @dataclass(slots=True, eq=False)
 class _Write:
     entry: Entry
     records: list[bytes]
+    check: Check | None
     done: asyncio.Future[None] = field(default_factory=asyncio.Future)
 
 
@@ -29,12 +35,14 @@ class SharedAppends:
         self._commands = commands
         self._lines: dict[Entity, tuple[deque[_Write], asyncio.Task[None]]] = {}
 
-    async def append(self, entity: Entity, entry: Entry, records: list[bytes]) -> None:
+    async def append(
+        self, entity: Entity, entry: Entry, records: list[bytes], check: Check | None
+    ) -> None:
         """The records must be checked already: a bad one would fail its neighbours too."""
         if entity not in self._lines:
             waiting = deque[_Write]()
             self._lines[entity] = waiting, asyncio.create_task(self._drain(entity, waiting))
-        write = _Write(entry, records)
+        write = _Write(entry, records, check)
         waiting = self._lines[entity][0]
         waiting.append(write)
         try:
@@ -58,6 +66,8 @@ class SharedAppends:
 
     async def _append_together(self, entity: Entity, writes: list[_Write]) -> None:
         async def command(turn: Turn) -> Empty:
+            if check := writes[0].check:
+                await check(turn.db)
             records = Records(record for write in writes for record in write.records)
             await turn.record(*(write.entry for write in writes), records=records)
             return Empty()

@@ -20,7 +20,7 @@ from evaltrail.core.store.database import create_pool
 from evaltrail.core.store.follower import Follower
 from evaltrail.core.store.projection import Projection
 from evaltrail.core.store.projector import Projector, halted
-from evaltrail.core.store.shared_appends import SharedAppends
+from evaltrail.core.store.shared_appends import Check, SharedAppends
 from evaltrail.core.store.sql import SQL, Db, migrate
 from evaltrail.core.store.waiting import Queues, connection
 from evaltrail.events.v1.envelope_pb2 import Entry
@@ -128,15 +128,23 @@ class Store:
             return await self._commands.execute(entity, command, call.idempotency)
 
     async def append(
-        self, call: Call, entity: Entity, entry: Entry, records: list[bytes], response: R
+        self,
+        call: Call,
+        entity: Entity,
+        entry: Entry,
+        records: list[bytes],
+        response: R,
+        check: Check | None = None,
     ) -> R:
         """Record an event that does not depend on the entity's state."""
         if call.idempotency is None:
             with self._queues.place(call, entity):
-                await self._shared.append(entity, entry, records)
+                await self._shared.append(entity, entry, records, check)
             return response
 
         async def command(turn: Turn) -> R:
+            if check:
+                await check(turn.db)
             await turn.record(entry, records=Records(records))
             return response
 

@@ -4,20 +4,24 @@ import asyncio
 from collections.abc import AsyncIterator, Coroutine, Sequence
 from typing import Any
 
+from cachetools import LRUCache
+
 from evaltrail.api.v1 import experiment_pb2 as api
-from evaltrail.core.errors import Conflict, Invalid
+from evaltrail.core.errors import Conflict, Invalid, NotFound
 from evaltrail.core.log.content import Records
 from evaltrail.core.rpc.calls import Call
 from evaltrail.core.store.commands import Turn, entry
+from evaltrail.core.store.sql import Db
 from evaltrail.core.store.store import Store
 from evaltrail.events.v1 import experiment_pb2 as events
-from evaltrail.experiment.catalog.lookup import find_experiment
+from evaltrail.experiment.catalog.lookup import Listed, find_experiment
 from evaltrail.experiment.rows.domain import prepare_writes
 from evaltrail.experiment.rows.feedback import prepare_feedback
 from evaltrail.experiment.sql import SQL
 
 # How many messages of a stream may be on their way to the log together.
 STREAM_WINDOW = 16
+_KNOWN_MAX = 4096
 
 Write = asyncio.Future[api.WriteRowsResponse]
 
@@ -25,11 +29,26 @@ Write = asyncio.Future[api.WriteRowsResponse]
 class RowWriter:
     def __init__(self, store: Store) -> None:
         self._store = store
+        self._known = LRUCache[str, Listed](_KNOWN_MAX)
+
+    async def _find(self, call: Call, experiment_id: str) -> Listed:
+        """Its project and source never change. Whether it is deleted is asked with the append."""
+        known = self._known.get(experiment_id)
+        if known is None or not call.caller.sees(known.project_id):
+            found = await find_experiment(self._store, call, experiment_id)
+            known = self._known[experiment_id] = Listed(found.id, found.project_id, found.source)
+        return known
 
     async def _checked_write(
         self, call: Call, experiment_id: str, rows: Sequence[api.Row]
     ) -> Coroutine[Any, Any, api.WriteRowsResponse]:
-        experiment = await find_experiment(self._store, call, experiment_id)
+        async def require_listed(db: Db) -> None:
+            if not await db.fetchval(SQL["is_listed"], experiment_id):
+                raise NotFound.of("experiment", experiment_id)
+
+        experiment = await self._find(call, experiment_id)
+        if not rows or experiment.source == api.SOURCE_RUN:  # Neither gets as far as an append.
+            await find_experiment(self._store, call, experiment_id)
         if experiment.source == api.SOURCE_RUN:
             raise Conflict(
                 "the server makes a run's rows, and they take only feedback", reason="ROWS_OF_A_RUN"
@@ -39,7 +58,9 @@ class RowWriter:
         if not records:
             return asyncio.sleep(0, response)
         written = entry(call, events.RowsWritten(count=len(records)), experiment.target)
-        return self._store.append(call, experiment.entity, written, records, response)
+        return self._store.append(
+            call, experiment.entity, written, records, response, require_listed
+        )
 
     async def write_rows(self, call: Call, request: api.WriteRowsRequest) -> api.WriteRowsResponse:
         write = await self._checked_write(call, request.experiment_id, request.rows)
