@@ -10,11 +10,13 @@ class Receiver:
     """A webhook. It answers with the `statuses` in turn, and then with 200."""
 
     def __init__(self):
-        self.deliveries, self.statuses = [], []
+        self.deliveries, self.statuses, self.headers = [], [], {}
 
     async def handle(self, request):
         self.deliveries.append((await request.read(), dict(request.headers)))
-        return web.Response(status=self.statuses.pop(0) if self.statuses else 200)
+        return web.Response(
+            status=self.statuses.pop(0) if self.statuses else 200, headers=self.headers
+        )
 
     @property
     def alerts(self):

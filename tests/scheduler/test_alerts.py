@@ -92,8 +92,11 @@ def test_deleted_bases_give_way_to_others(api, model):
 
 def test_an_alert_is_retried_under_one_id_unless_the_receiver_is_gone(api, model, webhook):
     schedule = save(api, model, webhookUrl=webhook.url)
-    model.answer, webhook.statuses = lambda _text: failure(401), [500, 200, 410]
+    model.answer, webhook.statuses = lambda _text: failure(401), [429, 200, 410]
+    webhook.headers["retry-after"] = "3"
     assert fire(api, schedule)["alert"] == {"status": "delivered", "attempts": 2, "error": None}
+    first, second = (int(headers["webhook-timestamp"]) for _, headers in webhook.deliveries)
+    assert second - first >= 3
     assert len({(body, headers["webhook-id"]) for body, headers in webhook.deliveries}) == 1
     assert fire(api, schedule)["alert"] == {
         "status": "abandoned",

@@ -25,9 +25,10 @@ ABANDONED = Counter("evaltrail_alerts_abandoned", "Alerts that were given up")
 
 
 class Undelivered(Exception):
-    def __init__(self, why: str, *, is_final: bool = False) -> None:
+    def __init__(self, why: str, *, is_final: bool = False, wait_seconds: float = 0) -> None:
         super().__init__(why)
         self.is_final = is_final
+        self.wait_seconds = wait_seconds
 
 
 class Alerts:
@@ -57,7 +58,8 @@ class Alerts:
             failed = events.AlertFailed(number=number)
             waits = () if failure.is_final else RETRY_SECONDS[firing["alert_attempts"] - 1 :]
             if waits:
-                failed.retry_at.FromDatetime(datetime.now(UTC) + timedelta(seconds=waits[0]))
+                seconds = max(waits[0], min(failure.wait_seconds, RETRY_SECONDS[-1]))
+                failed.retry_at.FromDatetime(datetime.now(UTC) + timedelta(seconds=seconds))
             else:
                 ABANDONED.inc()
             outcome = Decision(failed, Alert(error=str(failure)))
@@ -88,8 +90,12 @@ class Alerts:
             async with self._session.post(
                 webhook.url, data=body, headers=headers, allow_redirects=False, timeout=timeout
             ) as response:
-                status = response.status
+                status, wait = response.status, outbound.retry_after(response.headers)
         except (aiohttp.ClientError, TimeoutError, ValueError) as error:
             raise Undelivered(f"the webhook did not answer ({type(error).__name__})") from None
         if not HTTPStatus.OK <= status < HTTPStatus.MULTIPLE_CHOICES:
-            raise Undelivered(f"the webhook answered {status}", is_final=status == HTTPStatus.GONE)
+            raise Undelivered(
+                f"the webhook answered {status}",
+                is_final=status == HTTPStatus.GONE,
+                wait_seconds=wait or 0,
+            )

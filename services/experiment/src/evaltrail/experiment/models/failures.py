@@ -1,13 +1,12 @@
 """What a provider's failure means: whose fault it is, and whether to ask again. No I/O."""
 
-import contextlib
 import re
-import time
 from collections.abc import Mapping
-from email.utils import parsedate_to_datetime
 from http import HTTPStatus
 
 import msgspec
+
+from evaltrail.core.outbound import retry_after
 
 _PASSING_STATUSES = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.CONFLICT, HTTPStatus.TOO_MANY_REQUESTS)
 # OpenAI's and Anthropic's names for an account that cannot pay. They come with 429.
@@ -39,16 +38,6 @@ class TryAgain(CallFailed):
         self.wait_seconds = wait
 
 
-def asked_wait_seconds(headers: Mapping[str, str]) -> float | None:
-    with contextlib.suppress(KeyError, ValueError):
-        return float(headers["retry-after-ms"]) / 1000
-    with contextlib.suppress(KeyError, ValueError):
-        return float(headers["retry-after"])
-    with contextlib.suppress(KeyError, ValueError):
-        return parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time()
-    return None
-
-
 def status_in(reply: bytes) -> int | None:
     """What an error in the body stands for. A router sends its 200 before the model answers."""
     try:
@@ -69,7 +58,7 @@ def status_in(reply: bytes) -> int | None:
 def raise_unless_the_questions(
     problem: str, status: int, headers: Mapping[str, str], reply: bytes
 ) -> None:
-    wait, advice = asked_wait_seconds(headers), headers.get("x-should-retry")
+    wait, advice = retry_after(headers), headers.get("x-should-retry")
     is_unpaid = status == HTTPStatus.PAYMENT_REQUIRED
     if status == HTTPStatus.UNAUTHORIZED or _UNPAID.search(reply) or (is_unpaid and wait is None):
         raise CannotGoOn(problem)
