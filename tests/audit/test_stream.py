@@ -98,10 +98,11 @@ def test_a_stream_outlasts_a_lost_service_and_gives_way_to_a_shutdown(own_stack)
         stack.kill("experiment")
         api.experiment()
         seen.append(next(messages))
-        stack.process("gateway").terminate()
+        gateway = stack.process("gateway")
+        gateway.terminate()
         with pytest.raises(grpc.RpcError, match="the gateway is stopping"):
             next(messages)
-    eventually(stack.is_ready)
+    eventually(lambda: stack.state.processes["gateway"] != gateway.pid and stack.is_ready())
     api.dataset()
     with watching(stack, api.key, cursor=seen[-1].cursor) as (_, messages):
         seen.append(next(messages))

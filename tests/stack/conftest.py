@@ -7,19 +7,7 @@ from harness.stack import Stack
 from tests.stack.history import every_read, make_history
 from tests.stack.operating import succeed
 from tests.stack.releases import KEYS
-from tests.support import Api, FakeModel, numbered_items
-
-
-def _erase_some(api):
-    for is_whole in (False, True):
-        dataset = api.dataset(numbered_items(3))
-        experiment = api.experiment([{"id": n, "input": n, "scores": {"s": 1}} for n in "ab"])
-        api.post(f"experiments/{experiment}/feedback", feedback=[{"id": "a", "comment": "why"}])
-        api.post(f"datasets/{dataset}/items:erase", ids=["i0"])
-        api.post(f"experiments/{experiment}/rows:erase", ids=["a"])
-        if is_whole:
-            api.post(f"datasets/{dataset}:erase")
-            api.post(f"experiments/{experiment}:erase")
+from tests.support import Api, FakeModel
 
 
 @pytest.fixture(scope="session")
@@ -32,7 +20,6 @@ def recorded(tmp_path_factory):
         FakeModel() as model,
     ):
         make_history(api, model)
-        _erase_some(api)
         succeed(stack.environment, "backup", folder / "earlier")
         items = [{"id": "i1", "input": "0123456789" * 70_000}]
         dataset = api.dataset(items)

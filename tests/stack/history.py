@@ -7,6 +7,18 @@ from tests.support import numbered_items, ok
 from tests.trace.support import exchange, send
 
 
+def _erase_some(api):
+    for is_whole in (False, True):
+        dataset = api.dataset(numbered_items(3))
+        experiment = api.experiment([{"id": n, "input": n, "scores": {"s": 1}} for n in "ab"])
+        api.post(f"experiments/{experiment}/feedback", feedback=[{"id": "a", "comment": "why"}])
+        api.post(f"datasets/{dataset}/items:erase", ids=["i0"])
+        api.post(f"experiments/{experiment}/rows:erase", ids=["a"])
+        if is_whole:
+            api.post(f"datasets/{dataset}:erase")
+            api.post(f"experiments/{experiment}:erase")
+
+
 def make_history(api, model):
     dataset = api.dataset(numbered_items(30), description="words", metadata={"k": [1.10]})
     api.post(f"datasets/{dataset}/items", items=[{"id": "i1", "tags": ["t"]}], message="tagged")
@@ -52,6 +64,7 @@ def make_history(api, model):
     project = api.post("projects", name="other")["id"]
     api.patch(f"projects/{project}", name="renamed")
     ok(api.http.delete(f"keys/{api.post('keys', name='gone', role='viewer')['id']}"))
+    _erase_some(api)
 
 
 def _make_judged_run(api, dataset, model):

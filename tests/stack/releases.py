@@ -24,6 +24,8 @@ from tests.stack.history import every_read, make_history
 from tests.support import Api, FakeModel
 
 KEYS = {"EVALTRAIL_ADMIN_KEY": "sample-admin-key", "EVALTRAIL_SECRETS_KEY": "sample-secrets-key"}
+# Else what the history deletes would be erased when the tests run a month later.
+NEVER_ERASING = {"EVALTRAIL_UNDELETE_DAYS": "36500"}
 TABLES = "SELECT schemaname, tablename FROM pg_tables WHERE schemaname = ANY ($1)"
 BACKUP = "log.backup"
 
@@ -69,7 +71,7 @@ async def load_tables(servers, archive):
 if __name__ == "__main__":
     with (
         tempfile.TemporaryDirectory() as folder,
-        Stack(Path(folder, "data"), KEYS) as running,
+        Stack(Path(folder, "data"), KEYS | NEVER_ERASING) as running,
         Api(running.url, running.admin_key) as api,
         FakeModel() as model,
         zipfile.ZipFile(sys.argv[1], "w", zipfile.ZIP_DEFLATED) as kept,
