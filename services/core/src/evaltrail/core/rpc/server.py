@@ -105,8 +105,8 @@ class Server:
             async with self._calling(method, context, receiver.lane) as (call, share):
                 try:
                     response = await serve(call, await request_of(call, context, share))
-                except Refusal as refusal:
-                    if method.descriptor.client_streaming and not isinstance(refusal, TooLarge):
+                except (Refusal, OSError) as error:  # The second if the disk is full.
+                    if method.descriptor.client_streaming and not isinstance(error, TooLarge):
                         await skip_the_rest(context)
                     raise
                 share.release()
