@@ -96,6 +96,13 @@ def test_parquets_values_keep_their_types():
     assert json.loads(item.metadata) == {"day": "2027-01-04"}
 
 
+def test_parquet_whose_lists_could_expand_is_read_apart_to_the_same_items():
+    chats = [[{"role": "user", "content": f"Question {n} " * 20}] for n in range(3000)]
+    items, _ = read(parquet(input=chats, n=range(3000)))
+    assert [json.loads(item.input) for item in items] == chats
+    assert [json.loads(item.metadata) for item in items] == [{"n": n} for n in range(3000)]
+
+
 @pytest.mark.parametrize(
     ("content", "message"),
     [

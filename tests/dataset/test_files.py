@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import tempfile
 
 import pytest
 from hypothesis import given
@@ -21,7 +22,9 @@ Où est ma commande ?,Elle a été expédiée
 
 def read(content, **options):
     data = content.encode() if isinstance(content, str) else content
-    drafts = read_drafts(io.BytesIO(data), ImportOptions(**options))
+    with tempfile.TemporaryFile() as file:
+        file.write(data)
+        drafts = read_drafts(file, ImportOptions(**options))
     items = [Item.FromString(record) for batch in drafts.records.batches() for record in batch]
     return items, drafts.report
 

@@ -120,6 +120,18 @@ def parquet_of_one_value(rows, size):
     return file.getvalue()
 
 
+def parquet_of_one_list(count, size):
+    values = pyarrow.DictionaryArray.from_arrays(pyarrow.repeat(0, count), ["x" * size])
+    column, file = pyarrow.ListArray.from_arrays([0, count], values), io.BytesIO()
+    options = {"store_schema": False, "write_statistics": False, "compression": "zstd"}
+    pyarrow.parquet.write_table(pyarrow.table({"input": column}), file, **options)
+    return file.getvalue()
+
+
+def object_of_names(count):
+    return gzip.compress(b"{%b}" % b",".join(b'"%x":0' % n for n in range(count)), 1)
+
+
 def workbook_with(part, before, element, count):
     plain, swollen = io.BytesIO(), io.BytesIO()
     with xlsxwriter.Workbook(plain) as workbook:
@@ -143,6 +155,8 @@ FILES = {
     "deep.json": (lambda: packed(b"", b"[", 10), "nested deeper"),
     "rows.parquet": (lambda: parquet_of_one_value(5_000_001, 1), "more rows than the limit"),
     "value.parquet": (lambda: parquet_of_one_value(1000, 60 * MEGABYTE), "limit of 2048 MB"),
+    "list.parquet": (lambda: parquet_of_one_list(10_000, 900_000), "limit of 768 MB"),
+    "names.json": (lambda: object_of_names(8_000_000), "more columns than the limit"),
     "row.xlsx": (
         lambda: workbook_with("sheet1", b"</sheetData>", b"<c/>", 3 * 10**6),
         "XML elements",

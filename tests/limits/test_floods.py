@@ -20,7 +20,9 @@ from evaltrail.core.rpc.statuses import code_of, info_of, status_of
 from evaltrail.core.settings import read_settings
 from evaltrail.core.store.waiting import QUEUED_WRITES_MAX
 from evaltrail.sdk import AsyncClient
-from tests.support import is_serving, refused
+from harness.memory import peak_mebibytes
+from harness.stack import EVALTRAIL
+from tests.support import is_serving, refused, replica
 from tests.trace.support import send, span
 
 LARGE_BYTES = 16 * MEGABYTE
@@ -125,6 +127,20 @@ async def test_direct_calls_are_pushed_back(capped, padding, fitting, times, bou
         rpc = channel.unary_unary("/evaltrail.api.v1.ExperimentService/WriteRows")
         await flood(capped, experiment, write, times * fitting, fitting)
     assert overloads(capped, "experiment", bound) >= (times - 1) * fitting
+
+
+@pytest.mark.parametrize("rpc", ["ListExperiments", "StreamRows"])
+def test_reads_and_streams_that_would_fill_the_process_are_cut_off(capped, rpc):
+    message, key = PADDING * 2, [("x-api-key", capped.admin_key)]
+    command = ["env", "EVALTRAIL_MEMORY_MB=768", *EVALTRAIL, "serve", "experiment"]
+    with replica(capped, "experiment", command) as (process, channel):
+        call = channel.unary_unary(f"/evaltrail.api.v1.ExperimentService/{rpc}")
+        for _ in range(2):  # What the first flood took must have been given back.
+            calls = [call.future(message, metadata=key) for _ in range(40)]
+            codes = {each.code().name for each in calls}
+            assert {"UNAVAILABLE"} < codes <= {"UNAVAILABLE", "OK", "NOT_FOUND"}
+        assert peak_mebibytes(process.pid) < 900  # The calls are 1,280 MB together.
+        assert is_serving(channel)
 
 
 def test_a_stream_of_more_than_the_bound_is_slowed_and_not_refused(capped):

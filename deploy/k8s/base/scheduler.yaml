@@ -15,7 +15,7 @@ spec:
           args: [serve, scheduler]
           resources:
             requests: {cpu: 100m, memory: 256Mi}
-            limits: {memory: 512Mi}
+            limits: {memory: 2Gi}
 ---
 apiVersion: v1
 kind: Service

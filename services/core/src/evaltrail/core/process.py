@@ -15,6 +15,7 @@ from evaltrail.api.v1 import audit_pb2, secrets_pb2
 from evaltrail.core.audit.stories import Stories
 from evaltrail.core.audit.trail import Trail
 from evaltrail.core.errors import Fatal
+from evaltrail.core.limits import MEGABYTE
 from evaltrail.core.log.restores import RestoreMark
 from evaltrail.core.log.streams import connect
 from evaltrail.core.poller import Poller
@@ -46,7 +47,7 @@ class Process:
         self.nats = nats
         self.peers = Peers(settings)
         self.keyring = Keyring(nats, settings)
-        self.server = Server(self.keyring)
+        self.server = Server(self.keyring, settings.memory_mb * MEGABYTE)
         self.resealing = Resealing(self.keyring)
         # When the process stops it unwinds `draining`, ends its RPCs, then unwinds `closing`.
         self.draining = AsyncExitStack()

@@ -50,6 +50,8 @@ class Settings(msgspec.Struct, frozen=True, rename=lambda name: f"EVALTRAIL_{nam
     public_url: str = f"http://127.0.0.1:{DEFAULT_HTTP_PORT}"
     # How long PostgreSQL lets a replica that has stopped responding keep an entity's lock.
     stall_seconds: Annotated[int, msgspec.Meta(ge=1)] = 20
+    # What the process may use before its system ends it.
+    memory_mb: Annotated[int, msgspec.Meta(ge=512)] = 2048
     oidc_issuer: str = ""
     oidc_client_id: str = ""
     oidc_client_secret: str = ""

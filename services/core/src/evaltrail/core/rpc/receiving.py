@@ -22,14 +22,11 @@ from evaltrail.core.capacity import (
     Share,
 )
 from evaltrail.core.errors import Invalid
-from evaltrail.core.limits import FILE_BYTES_MAX, MEGABYTE, REQUEST_BYTES_MAX
+from evaltrail.core.limits import FILE_BYTES_MAX, MEGABYTE
+from evaltrail.core.rpc.arrivals import Arrivals
 from evaltrail.core.rpc.counting import check_counts, may_hold_too_many
 from evaltrail.core.rpc.declarations import Method
 
-# A message's size is known only once it is here, so only a few writes arrive at a time.
-ARRIVING_MAX = 4
-# One that takes longer gives up its turn, and counts as the largest that it could be.
-ARRIVAL_SECONDS = 2
 _UNANSWERED_BYTES_MAX = 8 * MEGABYTE
 FLOW_CONTROL = [
     ("grpc.http2.bdp_probe", 0),  # It would let each waiting call send several megabytes.
@@ -41,47 +38,13 @@ FLOW_CONTROL = [
 ]
 
 
-class Entrance:
-    """One for a server."""
-
-    def __init__(self) -> None:
-        self.capacity = Capacity("grpc")
-        self._turns = asyncio.Semaphore(ARRIVING_MAX)
-
-    async def read_in_turn(self, context: Any, share: Share) -> Any:
-        await self._turns.acquire()
-        memory, is_slow = self.capacity.memory, False
-        deadline = asyncio.timeout(None)
-
-        def step_aside() -> None:
-            nonlocal is_slow
-            is_slow = True
-            self._turns.release()
-            if not memory.fits(REQUEST_BYTES_MAX):
-                deadline.reschedule(0)
-            share.add(memory, REQUEST_BYTES_MAX)
-
-        timer = asyncio.get_running_loop().call_later(ARRIVAL_SECONDS, step_aside)
-        try:
-            async with deadline:
-                return await context.read()
-        except TimeoutError:
-            raise memory.refusal() from None
-        finally:
-            timer.cancel()
-            if is_slow:
-                share.add(memory, -REQUEST_BYTES_MAX)
-            else:
-                self._turns.release()
-
-
 class Receiver:
     """One for an RPC."""
 
-    def __init__(self, method: Method, entrance: Entrance) -> None:
+    def __init__(self, method: Method, capacity: Capacity, arrivals: Arrivals) -> None:
         self._method = method
-        self._entrance = entrance
-        self.capacity = capacity = entrance.capacity
+        self.arrivals = arrivals
+        self.capacity = capacity
         self._lists = [f.name for f in method.descriptor.input_type.fields if f.is_repeated]
         self._is_read = method.rpc.role == ROLE_VIEWER or method.rpc.route.startswith("GET")
         self.lane = capacity.reads if self._is_read else capacity.writes
@@ -92,21 +55,31 @@ class Receiver:
             self.lane = capacity.streams
 
     async def one(self, context: Any, share: Share) -> Any:
-        if self._is_read or share.is_exempt:
+        if share.is_exempt:
             data = await context.read()
+        elif self._is_read:
+            data = await self.arrivals.read(context)
         else:
-            data = await self._entrance.read_in_turn(context, share)
+            data = await self.arrivals.read_in_turn(context, share)
         if data is grpc.aio.EOF:
             raise Invalid("the call has no message")
         return await self.parse(data, share)
 
     async def parts(self, context: Any, share: Share) -> AsyncIterator[Any]:
         """Of a file, which goes to disk part by part."""
-        while (data := await context.read()) is not grpc.aio.EOF:
+        while (data := await self.arrivals.read(context)) is not grpc.aio.EOF:
             share.take(self.capacity.disk, len(data))
             with Share() as passing:
                 part = await self.parse(data, passing)
             yield part
+
+    async def skip_the_rest(self, context: Any) -> None:
+        """Of a file that failed. Python's client loses a status that comes while it is writing."""
+        size = 0
+        while (data := await self.arrivals.read(context)) is not grpc.aio.EOF:
+            size += len(data)
+            if size > FILE_BYTES_MAX:
+                return
 
     async def parse(self, data: bytes, share: Share) -> Any:
         memory = self.capacity.memory
@@ -128,13 +101,6 @@ class Receiver:
             share.take(self.capacity.memory, len(data))
             context.add_done_callback(lambda _context: share.release())
         return data
-
-
-async def skip_the_rest(context: Any) -> None:
-    """Of a refused file. Python's gRPC client loses a status that comes while it is writing."""
-    size = 0
-    while size <= FILE_BYTES_MAX and (data := await context.read()) is not grpc.aio.EOF:
-        size += len(data)
 
 
 class Exchange:
@@ -159,7 +125,7 @@ class Exchange:
 
     async def requests(self) -> AsyncIterator[Any]:
         held, memory = self._share.held, self._receiver.capacity.memory
-        while (data := await self._context.read()) is not grpc.aio.EOF:
+        while (data := await self._receiver.arrivals.read(self._context)) is not grpc.aio.EOF:
             with Share() as arriving:
                 request = await self._receiver.parse(data, arriving)
                 self._unanswered.append(arriving.held[memory])

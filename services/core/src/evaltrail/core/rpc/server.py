@@ -2,6 +2,7 @@
 
 import contextlib
 import time
+import traceback
 from collections.abc import AsyncIterator, Callable
 from types import ModuleType
 from typing import Any
@@ -12,14 +13,15 @@ from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
 from evaltrail.api.v1.options_pb2 import ROLE_SERVICE, ROLE_UNSPECIFIED, Role
-from evaltrail.core.capacity import Bound, Share
-from evaltrail.core.errors import Fatal, Refusal, TooLarge
+from evaltrail.core.capacity import Bound, Capacity, Share
+from evaltrail.core.errors import Fatal, TooLarge
 from evaltrail.core.rpc import calls
+from evaltrail.core.rpc.arrivals import Arrivals, CutOff
 from evaltrail.core.rpc.calls import Call
 from evaltrail.core.rpc.declarations import Method, methods_of
 from evaltrail.core.rpc.keyring import Keyring
 from evaltrail.core.rpc.peers import MESSAGE_BYTES_MAX, PING_MILLISECONDS
-from evaltrail.core.rpc.receiving import FLOW_CONTROL, Entrance, Exchange, Receiver, skip_the_rest
+from evaltrail.core.rpc.receiving import FLOW_CONTROL, Exchange, Receiver
 from evaltrail.core.rpc.statuses import DETAILS_KEY, code_of, status_of
 from evaltrail.core.scanning import ON_BATCH
 from evaltrail.core.store.receipts import Idempotency
@@ -30,10 +32,11 @@ GRACE_SECONDS = 10
 
 
 class Server:
-    def __init__(self, keyring: Keyring) -> None:
+    def __init__(self, keyring: Keyring, memory_bytes_max: int) -> None:
         self._keyring = keyring
         self._health = health.aio.HealthServicer()
-        self._entrance = Entrance()
+        self._capacity = Capacity("grpc")
+        self._arrivals = Arrivals(self._capacity.memory, memory_bytes_max)
         self._names: list[str] = []
         self._server = grpc.aio.server(
             options=[
@@ -91,7 +94,7 @@ class Server:
         await self._server.stop(GRACE_SECONDS)
 
     def _handler(self, method: Method, serve: Callable[[Call, Any], Any]) -> Any:
-        receiver = Receiver(method, self._entrance)
+        receiver = Receiver(method, self._capacity, self._arrivals)
 
         async def request_of(call: Call, context: Any, share: Share) -> Any:
             if method.descriptor.client_streaming:
@@ -105,9 +108,10 @@ class Server:
             async with self._calling(method, context, receiver.lane) as (call, share):
                 try:
                     response = await serve(call, await request_of(call, context, share))
-                except (Refusal, OSError) as error:  # The second if the disk is full.
-                    if method.descriptor.client_streaming and not isinstance(error, TooLarge):
-                        await skip_the_rest(context)
+                except Exception as error:
+                    is_upload = method.descriptor.client_streaming
+                    if is_upload and not isinstance(error, TooLarge | CutOff):
+                        await receiver.skip_the_rest(context)
                     raise
                 share.release()
                 data = response.SerializeToString()
@@ -155,6 +159,8 @@ class Server:
         except Exception as error:
             status = status_of(error)
             code = code_of(status)
+            # An error that passed through a queue or a task is in a cycle with the request.
+            traceback.clear_frames(error.__traceback__)
             trailers = ((DETAILS_KEY, status.SerializeToString()), (calls.REQUEST_ID, request_id))
             try:
                 await context.abort(code, status.message, trailers)

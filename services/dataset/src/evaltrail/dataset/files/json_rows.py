@@ -8,7 +8,7 @@ from itertools import count, islice
 import msgspec
 from msgspec import Raw
 
-from evaltrail.core.errors import Invalid
+from evaltrail.core.errors import Invalid, TooLarge
 from evaltrail.core.jsontext import too_deep
 from evaltrail.core.limits import RECORD_TEXT_MAX
 from evaltrail.dataset.files.grids import COLUMNS_MAX
@@ -29,6 +29,7 @@ _decode_array = msgspec.json.Decoder(list[Raw]).decode
 _NOT_JSON = re.compile(r"[:\[,] ?(?:NaN|-?Infinity)|\\ud[89ab]..(?!\\ud)")
 _OBJECTS = re.compile(rb"\[\s*\{")
 _PROBED_LINES = 20
+_MEMBER_BYTES_MIN = len('"":0,')
 
 
 def read_json(lines: Lines, pieces: Lines, score: HeaderScore) -> Table:
@@ -53,19 +54,36 @@ def _is_json_lines(top: list[str]) -> bool:
     return whole[0] or (sum(whole) * 2 >= len(top) and top[0].strip() != "{")
 
 
+class _Name:
+    """Stands for every name, so that an object's members are counted and not kept."""
+
+
+def _members(written: str | Raw, what: str = "the row") -> dict[str, Raw]:
+    if len(written) > COLUMNS_MAX * _MEMBER_BYTES_MIN:
+        counter, name = count(1), _Name()
+
+        def counted(_type: type, _text: object) -> _Name:
+            if next(counter) > COLUMNS_MAX:
+                raise TooLarge(f"{what} has more columns than the limit of {COLUMNS_MAX:,}")
+            return name
+
+        msgspec.json.decode(written, type=dict[_Name, Raw], dec_hook=counted)
+    return _decode_object(written)
+
+
 def _row(line: int, written: str | Raw) -> Row | BadRow:
     if type(written) is Overlong or len(written) > RECORD_TEXT_MAX:
         return BadRow(line, OVERLONG)
     try:
-        members = _decode_object(written)
+        members = _members(written)
+    except TooLarge as error:
+        return BadRow(line, str(error))
     except msgspec.ValidationError:
         return BadRow(line, "the row is not a JSON object")
     except msgspec.DecodeError as error:
         return BadRow(line, f"the row is not valid JSON: {error}{_hint(written)}")
     except RecursionError:
         return BadRow(line, str(too_deep("the row")))
-    if len(members) > COLUMNS_MAX:
-        return BadRow(line, f"the row has more columns than the limit of {COLUMNS_MAX:,}")
     return line, tuple(members), list(members.values())
 
 
@@ -87,7 +105,7 @@ def _elements(document: bytes, score: HeaderScore) -> list[Raw]:
         return _rows_in(whole, document)
     if not _opens(whole, b"{"):
         raise Invalid("the file holds one JSON value, where objects were expected")
-    members = _decode_object(whole)
+    members = _members(whole, "the file's one object")
     if members and all(_opens(value, b'{"0":') for value in members.values()):
         raise Invalid('the file has an object for each column; in pandas, use orient="records"')
     tables = {name: value for name, value in members.items() if _OBJECTS.match(memoryview(value))}
