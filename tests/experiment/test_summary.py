@@ -164,3 +164,10 @@ def test_a_summary_shows_each_write_at_once(api):
 def test_more_rows_than_one_read_holds_are_all_counted(api):
     (score,) = compared(api, scored([0, 1] * 10_500), scored([1] * 21_000))["scores"]
     assert pick(score, "pairs", "improvements", "baseAverage") == (21_000, 10_500, 0.5)
+
+
+def test_a_costs_interval_stops_at_zero_and_another_metrics_does_not(api):
+    rows = [{"input": n, "metrics": {"duration": n, "drift": n}} for n in (2, 90)]
+    drift, duration = api.summary(api.experiment(rows))["metrics"]
+    assert drift["interval"][0] < 0
+    assert duration["interval"] == [0, drift["interval"][1]]

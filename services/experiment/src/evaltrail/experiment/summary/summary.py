@@ -107,7 +107,8 @@ def _describe(
     means = means[~np.isnan(means)]
     measure.cases = len(means)
     if interval := statistics.mean_interval(means):
-        measure.interval.extend(np.clip(interval, 0, 1) if is_score else interval)
+        floor = 0 if is_score or (_COSTS.search(name) and measure.min >= 0) else -np.inf
+        measure.interval.extend(np.clip(interval, floor, 1 if is_score else np.inf))
     return measure
 
 
