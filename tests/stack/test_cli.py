@@ -233,3 +233,4 @@ def test_keys_are_made_listed_and_revoked(cli, api):
     assert api.http.get("datasets", headers={"x-api-key": secret}).status_code == 401
     cli("project", "rename", api.project, api.key_id)
     assert api.key_id in cli("project", "list")
+    assert api.project not in cli("key", "list")

@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 import click
 
 from evaltrail.cli.commands.options import Failure, client_command, limit_option
-from evaltrail.cli.commands.shelves import Columns, print_columns
+from evaltrail.cli.commands.shelves import Columns, print_columns, project_names
 from evaltrail.cli.output import print_page, print_result, say, short_time
 from evaltrail.sdk.client import AsyncClient
 from evaltrail.sdk.transport import path_of
@@ -14,7 +14,7 @@ _KEY_COLUMNS: Columns = {
     "Name": "name",
     "Id": "id",
     "Role": "role",
-    "Project": "projectId",
+    "Project": "project",
     "Made by": lambda key: key["createdBy"]["name"],
     "Expires (UTC)": lambda key: short_time(key["expiresAt"]) or "never",
 }
@@ -58,7 +58,9 @@ async def create_key(
 async def list_keys(client: AsyncClient, limit: int, as_json: bool) -> None:
     """List the keys that are not revoked."""
     page = await client.rest.get("keys", limit=limit, projectId=await client.project_id())
-    print_page(page, as_json, lambda: print_columns(page["keys"], _KEY_COLUMNS))
+    name_of = await project_names(client)
+    named = [each | {"project": name_of(each["projectId"])} for each in page["keys"]]
+    print_page(page, as_json, lambda: print_columns(named, _KEY_COLUMNS))
 
 
 @key.command()

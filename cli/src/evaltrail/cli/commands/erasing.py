@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from evaltrail.cli.commands.options import Failure, client_command, yes_option
+from evaltrail.cli.commands.shelves import project_names
 from evaltrail.cli.output import confirm_erasure, print_json, print_table, say
 from evaltrail.sdk.client import AsyncClient
 from evaltrail.sdk.wording import counted
@@ -75,13 +76,17 @@ async def erase(
     elif not _in_words(found):
         say("No item, row or trace holds that text.")
     else:
+        name_of = await project_names(client)
         print_table(
             ["Kind", "In", "Id"],
             [
                 *(["item", each["datasetName"], each["id"]] for each in found["items"]),
                 *(["row", each["experimentName"], each["id"]] for each in found["rows"]),
-                *(["trace", each["projectId"], each["traceId"]] for each in found["traces"]),
-                *(["score", each["projectId"], each["id"]] for each in found["scores"]),
+                *(
+                    ["trace", name_of(each["projectId"]), each["traceId"]]
+                    for each in found["traces"]
+                ),
+                *(["score", name_of(each["projectId"]), each["id"]] for each in found["scores"]),
             ],
         )
     if dry_run or not _in_words(found):

@@ -11,6 +11,7 @@ from evaltrail.sdk.client import AsyncClient, Kind
 
 # By heading: a field's name, or a function of the whole object.
 Columns = Mapping[str, str | Callable[[Any], object]]
+_PROJECTS_MAX = 10_000
 
 
 def print_columns(objects: list[Any], columns: Columns) -> None:
@@ -19,6 +20,13 @@ def print_columns(objects: list[Any], columns: Columns) -> None:
         for each in objects
     )
     print_table(list(columns), rows)
+
+
+async def project_names(client: AsyncClient) -> Callable[[str], str]:
+    """From a project's id to its name, where the key may see it."""
+    projects = (await client.rest.get("projects", limit=_PROJECTS_MAX))["projects"]
+    names = {each["id"]: each["name"] for each in projects}
+    return lambda id_: names.get(id_, id_)
 
 
 def listing(plural: str, columns: Columns) -> click.Command:
