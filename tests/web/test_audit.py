@@ -1,6 +1,6 @@
 from playwright.sync_api import expect
 
-from tests.support import numbered_items
+from tests.support import numbered_items, ok
 from tests.web.support import rows_of
 
 
@@ -24,3 +24,15 @@ def test_an_auditor_goes_from_a_version_to_who_changed_it_and_how(sign_in, new_a
     with page.expect_download() as download:
         page.get_by_role("link", name="With their values, as csv").click()
     assert '"expectedOutput","Q1","other"' in download.value.path().read_text()
+
+
+def test_the_trail_names_its_objects_and_leads_to_no_deleted_one(sign_in, api):
+    kept, gone = api.dataset(name="<b>support</b>"), api.experiment()
+    ok(api.http.delete(f"experiments/{gone}"))
+    page = sign_in(api)
+
+    page.goto("/audit")
+    link = page.get_by_role("link", name="<b>support</b>", exact=True)
+    expect(link).to_have_attribute("href", f"/datasets/{kept}")
+    page.get_by_role("link", name="deleted experiment", exact=True).first.click()
+    expect(rows_of(page, "Events")).to_have_count(2)
