@@ -25,15 +25,15 @@ _sym_db = _symbol_database.Default()
 from google.protobuf import descriptor_pb2 as google_dot_protobuf_dot_descriptor__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1e\x65valtrail/api/v1/options.proto\x12\x10\x65valtrail.api.v1\x1a google/protobuf/descriptor.proto\"h\n\x03Rpc\x12$\n\x04role\x18\x01 \x01(\x0e\x32\x16.evaltrail.api.v1.Role\x12\r\n\x05route\x18\x02 \x01(\t\x12\x0c\n\x04\x62ody\x18\x03 \x01(\t\x12\x0f\n\x07\x63reates\x18\x04 \x01(\x08\x12\r\n\x05takes\x18\x05 \x01(\t*`\n\x04Role\x12\x14\n\x10ROLE_UNSPECIFIED\x10\x00\x12\x0f\n\x0bROLE_VIEWER\x10\x01\x12\x0f\n\x0bROLE_EDITOR\x10\x02\x12\x0e\n\nROLE_ADMIN\x10\x03\x12\x10\n\x0cROLE_SERVICE\x10\x04:/\n\x04host\x12\x1f.google.protobuf.ServiceOptions\x18\xb8\x8e\x03 \x01(\t:D\n\x03rpc\x12\x1e.google.protobuf.MethodOptions\x18\xb9\x8e\x03 \x01(\x0b\x32\x15.evaltrail.api.v1.Rpc:-\n\x04json\x12\x1d.google.protobuf.FieldOptions\x18\xba\x8e\x03 \x01(\x08:1\n\x08nullable\x12\x1d.google.protobuf.FieldOptions\x18\xbb\x8e\x03 \x01(\x08:0\n\x07numeric\x12\x1d.google.protobuf.FieldOptions\x18\xbc\x8e\x03 \x01(\x08\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1e\x65valtrail/api/v1/options.proto\x12\x10\x65valtrail.api.v1\x1a google/protobuf/descriptor.proto\"{\n\x03Rpc\x12$\n\x04role\x18\x01 \x01(\x0e\x32\x16.evaltrail.api.v1.Role\x12\r\n\x05route\x18\x02 \x01(\t\x12\x0c\n\x04\x62ody\x18\x03 \x01(\t\x12\x0f\n\x07\x63reates\x18\x04 \x01(\x08\x12\r\n\x05takes\x18\x05 \x01(\t\x12\x11\n\treads_log\x18\x06 \x01(\x08*`\n\x04Role\x12\x14\n\x10ROLE_UNSPECIFIED\x10\x00\x12\x0f\n\x0bROLE_VIEWER\x10\x01\x12\x0f\n\x0bROLE_EDITOR\x10\x02\x12\x0e\n\nROLE_ADMIN\x10\x03\x12\x10\n\x0cROLE_SERVICE\x10\x04:/\n\x04host\x12\x1f.google.protobuf.ServiceOptions\x18\xb8\x8e\x03 \x01(\t:D\n\x03rpc\x12\x1e.google.protobuf.MethodOptions\x18\xb9\x8e\x03 \x01(\x0b\x32\x15.evaltrail.api.v1.Rpc:-\n\x04json\x12\x1d.google.protobuf.FieldOptions\x18\xba\x8e\x03 \x01(\x08:1\n\x08nullable\x12\x1d.google.protobuf.FieldOptions\x18\xbb\x8e\x03 \x01(\x08:0\n\x07numeric\x12\x1d.google.protobuf.FieldOptions\x18\xbc\x8e\x03 \x01(\x08\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'evaltrail.api.v1.options_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_ROLE']._serialized_start=192
-  _globals['_ROLE']._serialized_end=288
+  _globals['_ROLE']._serialized_start=211
+  _globals['_ROLE']._serialized_end=307
   _globals['_RPC']._serialized_start=86
-  _globals['_RPC']._serialized_end=190
+  _globals['_RPC']._serialized_end=209
 # @@protoc_insertion_point(module_scope)

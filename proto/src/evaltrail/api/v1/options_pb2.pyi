@@ -62,6 +62,7 @@ class Rpc(_message.Message):
     BODY_FIELD_NUMBER: _builtins.int
     CREATES_FIELD_NUMBER: _builtins.int
     TAKES_FIELD_NUMBER: _builtins.int
+    READS_LOG_FIELD_NUMBER: _builtins.int
     role: Global___Role.ValueType
     """The lowest role that may call it."""
     route: _builtins.str
@@ -72,6 +73,8 @@ class Rpc(_message.Message):
     """REST answers 201, unless the response has `existed` set."""
     takes: _builtins.str
     """The field of the request that is the whole REST body. Default: the request itself."""
+    reads_log: _builtins.bool
+    """It reads a whole log, and is given an hour where other calls get two minutes."""
     def __init__(
         self,
         *,
@@ -80,10 +83,11 @@ class Rpc(_message.Message):
         body: _builtins.str = ...,
         creates: _builtins.bool = ...,
         takes: _builtins.str = ...,
+        reads_log: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["body", b"body", "creates", b"creates", "role", b"role", "route", b"route", "takes", b"takes"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["body", b"body", "creates", b"creates", "reads_log", b"reads_log", "role", b"role", "route", b"route", "takes", b"takes"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

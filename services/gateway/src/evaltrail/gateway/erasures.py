@@ -7,7 +7,7 @@ from evaltrail.api.v1.erasure_pb2_grpc import FinderServiceStub
 from evaltrail.core.paging import cursor_of, read_cursor
 from evaltrail.core.rpc.asking import ask
 from evaltrail.core.rpc.calls import Call
-from evaltrail.core.rpc.peers import Peers
+from evaltrail.core.rpc.peers import LONG_CALL_SECONDS_MAX, Peers
 
 _HOSTS = ("dataset", "experiment", "trace")
 
@@ -23,8 +23,8 @@ class ErasureService:
             query = api.SearchTextRequest(
                 text=request.text, project_id=request.project_id or "*", cursor=places[host]
             )
-            answer = await ask(call, self._finders[host].FindText, api.FindTextRequest(query=query))
-            return answer.found
+            rpc, asked = self._finders[host].FindText, api.FindTextRequest(query=query)
+            return (await ask(call, rpc, asked, seconds_max=LONG_CALL_SECONDS_MAX)).found
 
         places = read_cursor(request.cursor, dict[str, str]) or dict.fromkeys(_HOSTS, "")
         hosts = [host for host in _HOSTS if host in places]

@@ -18,10 +18,12 @@ async def ask(
     method: "grpc.aio.UnaryUnaryMultiCallable[Request, Response]",
     request: Request,
     idempotency_key: str = "",
+    *,
+    seconds_max: float = CALL_SECONDS_MAX,
 ) -> Response:
     metadata = (*call.metadata, (IDEMPOTENCY_KEY, idempotency_key))
     try:
-        return await method(request, metadata=metadata, timeout=CALL_SECONDS_MAX)
+        return await method(request, metadata=metadata, timeout=seconds_max)
     except grpc.aio.AioRpcError as error:
         status = status_of(error)
     if code_of(status) is grpc.StatusCode.UNAVAILABLE:

@@ -15,6 +15,8 @@ from evaltrail.core.tls import REREAD_SECONDS, Certificates, internal_certificat
 # Protobuf can take a little more room than the JSON that it was made from.
 MESSAGE_BYTES_MAX = REQUEST_BYTES_MAX + 16 * MEGABYTE
 CALL_SECONDS_MAX = 120
+# For a file on its way, or a call that reads a whole log.
+LONG_CALL_SECONDS_MAX = 3600
 JOURNAL_HOSTS = ("gateway", "dataset", "experiment", "scheduler", "trace")
 CHANNEL_SECONDS = 60
 PING_MILLISECONDS = 10_000

@@ -11,7 +11,7 @@ from evaltrail.core.limits import check_ids
 from evaltrail.core.log.streams import Entity
 from evaltrail.core.rpc.asking import ask
 from evaltrail.core.rpc.calls import Call
-from evaltrail.core.rpc.peers import Peers
+from evaltrail.core.rpc.peers import LONG_CALL_SECONDS_MAX, Peers
 from evaltrail.core.store.commands import Turn, entry
 from evaltrail.core.store.erasing import Aliases, Edits, Eraser
 from evaltrail.core.store.store import Store
@@ -76,6 +76,8 @@ class ItemErasure:
         rows = EraseItemRowsRequest(
             dataset_id=dataset.id, item_ids=ids, erased_at=timestamp_if(last)
         )
-        erased = await ask(call, self._experiments.EraseItemRows, rows)
+        erased = await ask(
+            call, self._experiments.EraseItemRows, rows, seconds_max=LONG_CALL_SECONDS_MAX
+        )
         response.erased_row_count = erased.erased_row_count
         return response

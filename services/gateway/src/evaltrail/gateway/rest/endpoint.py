@@ -16,7 +16,7 @@ from evaltrail.core.limits import MEGABYTE
 from evaltrail.core.paging import PAGE_SIZE_DEFAULT
 from evaltrail.core.rpc import calls
 from evaltrail.core.rpc.calls import Call
-from evaltrail.core.rpc.peers import CALL_SECONDS_MAX, Peers
+from evaltrail.core.rpc.peers import CALL_SECONDS_MAX, LONG_CALL_SECONDS_MAX, Peers
 from evaltrail.gateway.rest.bodies import read_form, read_json
 from evaltrail.gateway.rest.codec import codec_for
 from evaltrail.gateway.rest.parameters import read_parameters
@@ -27,7 +27,6 @@ from evaltrail.gateway.rest.responses import (
 )
 from evaltrail.gateway.rest.routes import Route
 
-TRANSFER_SECONDS_MAX = 3600
 # A service makes long pages faster than they are turned into JSON, so they would pile up here.
 LONG_PAGES_AT_ONCE = 4
 
@@ -42,6 +41,7 @@ class Endpoint:
         streams = self._download if route.is_download else self._watch
         senders = {"unary_unary": self._call, "stream_unary": self._upload, "unary_stream": streams}
         self._send = senders[method.shape]
+        self._seconds_max = LONG_CALL_SECONDS_MAX if method.rpc.reads_log else CALL_SECONDS_MAX
         self._long_pages = asyncio.Semaphore(LONG_PAGES_AT_ONCE)
         self._reply = codec_for(route.reply)
         self._rpc = getattr(peers[method.host], method.shape)(
@@ -72,7 +72,7 @@ class Endpoint:
         del body  # It holds a second copy of a large request.
         is_long = getattr(message, "limit", 0) > PAGE_SIZE_DEFAULT
         async with self._long_pages if is_long else contextlib.nullcontext():
-            reply = await self._rpc(message, metadata=metadata, timeout=CALL_SECONDS_MAX)
+            reply = await self._rpc(message, metadata=metadata, timeout=self._seconds_max)
         return self._respond(reply)
 
     async def _upload(self, request: Request, metadata: Metadata) -> Response:
@@ -89,7 +89,7 @@ class Endpoint:
                 while data := await file.read(MEGABYTE):
                     yield self._route.method.request_type(data=data)
 
-            reply = await self._rpc(parts(), metadata=metadata, timeout=TRANSFER_SECONDS_MAX)
+            reply = await self._rpc(parts(), metadata=metadata, timeout=LONG_CALL_SECONDS_MAX)
         finally:
             await form.close()
         return self._respond(reply)
@@ -97,7 +97,7 @@ class Endpoint:
     async def _stream(self, request: Request, metadata: Metadata) -> tuple[Any, AsyncIterator[Any]]:
         """The first reply, until which an error can still be told as one, and all the replies."""
         stream = self._rpc(
-            self._message(request, {}), metadata=metadata, timeout=TRANSFER_SECONDS_MAX
+            self._message(request, {}), metadata=metadata, timeout=LONG_CALL_SECONDS_MAX
         )
         later = aiter(stream)
         first = await anext(later)
