@@ -113,6 +113,19 @@ def test_the_changes_of_writes_that_race_add_up_to_the_rows(api):
         }
 
 
+def test_events_tell_the_same_in_any_order_and_as_more_are_written(api):
+    chance, id_, last, wanted = random.Random(4), api.experiment(), {}, {}
+    for number in range(30):
+        rows = [{"id": each, "output": number} for each in chance.sample("abcdefgh", 2)]
+        api.post(f"experiments/{id_}/rows", rows=rows)
+        event = newest(api, "RowsWritten")["id"]
+        wanted[event] = [(last.get(row["id"], ...), number) for row in rows]
+        last |= {row["id"]: number for row in rows}
+        for asked in chance.sample(list(wanted), min(2, len(wanted))):
+            changes = api.get(f"audit/{asked}")["changes"]
+            assert [values_of(each)["output"] for each in changes] == wanted[asked]
+
+
 def test_a_runs_states_and_results(api, model):
     run = api.run(api.dataset(numbered_items(1)), model)["id"]
     api.ended(api.post(f"runs/{run}:rescore", evaluators=[{"type": "contains"}])["id"])

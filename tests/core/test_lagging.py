@@ -152,6 +152,21 @@ async def test_tables_do_not_pass_an_erasure_that_the_content_has_yet_to_show(no
     assert [text for (text,) in await db.fetch("SELECT text FROM notes")] == ["first"]
 
 
+async def test_an_erased_chunk_halts_nothing_though_the_erasure_was_not_shown(notes, node, db):
+    await erase(Eraser(notes.store), "first")
+    await db.execute("TRUNCATE notes, envelopes, audit_events, entities")
+    await db.execute("UPDATE follower SET position = 0")
+    faithful = node.says
+    node.says = lambda _, asked, reply: NO_MESSAGE if b"book-erasures" in asked else reply
+    with pytest.raises(Unavailable):
+        await notes.store._follower.step()
+
+    node.says = faithful
+    await notes.store._follower.step()
+    assert notes.store._follower.halted == {}
+    assert [text for (text,) in await db.fetch("SELECT text FROM notes")] == ["second"]
+
+
 async def test_an_event_that_never_was_is_not_taken_for_a_lag(notes):
     request = GetJournalEventRequest(query={"event_id": "notes-000000000009-000"})
     with pytest.raises(NotFound):

@@ -56,14 +56,14 @@ class Past:
         self.target = envelope.entries[address.entry].target
         # Whether any of what the event held has been found to be erased.
         self.is_erased = False
+        self.id = event_id(*address)
         self._address = address
         self._envelope = envelope
         self._erasures: dict[Entity, Erasures] = {}
 
     async def erasures(self, entity: Entity) -> Erasures:
         if entity not in self._erasures:
-            erasures = Erasures(self.store.journal, self.store.content, entity)
-            self._erasures[entity] = await erasures.read()
+            self._erasures[entity] = await self.store.erasures(entity)
         return self._erasures[entity]
 
     async def is_tombstone(self, id_: str) -> bool:
@@ -83,7 +83,7 @@ class Past:
     async def records(self) -> AsyncIterator[bytes]:
         """All of its envelope's, which may be too many to hold at once."""
         erasures = await self.erasures(self.entity)
-        async with erasures.unlocked():
+        async with erasures.unless_overtaken():
             async for batch in erasures.batches(self._envelope):
                 for record in batch:
                     yield record
@@ -97,12 +97,28 @@ class Past:
         since: datetime | None = None,
     ) -> AsyncIterator[Step]:
         """The events about the same thing, or else in the same entity, oldest first."""
-        own_id = event_id(*self._address)
+        ids = await self.earlier_ids(types, in_entity=in_entity, since=since)
+        async for step in self.steps(ids, count):
+            yield step
+
+    async def earlier_ids(
+        self,
+        types: Iterable[type[Message]],
+        *,
+        in_entity: bool = False,
+        since: datetime | None = None,
+    ) -> list[str]:
         about = (None, str(self.entity)) if in_entity else (self.target.id, None)
         names = [each.DESCRIPTOR.name for each in types]
         ((ids,),) = await self.store.search(
-            SQL["list_earlier_events"], own_id, names, *about, since
+            SQL["list_earlier_events"], self.id, names, *about, since
         )
+        return list(ids)
+
+    async def steps(
+        self, ids: Sequence[str], count: Callable[[Any], int] | None = None
+    ) -> AsyncIterator[Step]:
+        wanted = set(ids)
         sequences = iter(dict.fromkeys(address_of(each).sequence for each in ids))
         while batch := list(islice(sequences, _ENVELOPES_AT_ONCE)):
             stored = await read_envelopes(self.store.journal, batch)
@@ -113,14 +129,14 @@ class Past:
                 reads = (self._steps(each, envelopes[each], count) for each in group)
                 for steps in await asyncio.gather(*reads):
                     for step in steps:
-                        if step.id < own_id and (in_entity or step.target_id == self.target.id):
+                        if step.id in wanted:
                             yield step
 
     async def _steps(
         self, sequence: int, envelope: Envelope, count: Callable[[Any], int] | None
     ) -> list[Step]:
         erasures = await self.erasures(Entity(envelope.entity_kind, envelope.entity_id))
-        async with erasures.unlocked():
+        async with erasures.unless_overtaken():
             details = await erasures.details(envelope)
             records = [r async for rs in erasures.batches(envelope) for r in rs] if count else []
         is_cut = erasures.current(envelope, envelope.details) != list(envelope.details) or (

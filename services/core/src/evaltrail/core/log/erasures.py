@@ -39,14 +39,16 @@ class Erasures:
 
     async def read(self, pulse: Callable[[], Awaitable[object]] | None = None) -> Self:
         """`pulse` is awaited now and then, to keep a caller's transaction from looking idle."""
-        if not await self._content.next_of(ledger_of(self._entity), 0):
-            return self
+        if await self._content.next_of(ledger_of(self._entity), 0):
+            await self._walk(pulse)
+        return self
+
+    async def _walk(self, pulse: Callable[[], Awaitable[object]] | None = None) -> None:
         async for _, envelope in self._journal.envelopes(self._entity):
             if pulse and envelope.revision % _ENVELOPES_PER_PULSE == 0:
                 await pulse()
             if envelope.HasField("erasure"):
                 await self._note(envelope)
-        return self
 
     async def _note(self, envelope: Envelope) -> None:
         self.revision, self.content_head = envelope.revision, envelope.erasure.content_head
@@ -89,12 +91,13 @@ class Erasures:
         return self._content.read(self.current(envelope, envelope.records))
 
     @contextlib.asynccontextmanager
-    async def unlocked(self) -> AsyncIterator[None]:
-        """For a reader without the entity's lock, under whom a chunk may rightly vanish."""
+    async def unless_overtaken(self) -> AsyncIterator[None]:
+        """Tells damage from a chunk that went in an erasure which `read` did not see."""
         try:
             yield
         except Damaged:
-            now = await Erasures(self._journal, self._content, self._entity).read()
+            now = Erasures(self._journal, self._content, self._entity)
+            await now._walk()  # Whatever the ledger says, since its node may lag.
             if now.revision > self.revision:
                 raise _overtaken() from None
             raise

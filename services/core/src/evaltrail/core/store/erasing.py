@@ -128,7 +128,7 @@ class Eraser:
             # Most of the work comes before the lock, so that the entity goes on taking writes.
             erasures = await self._erasures_of(entity)
             rewriting = _Rewriting(self._store, entity, erasures, plan)
-            async with erasures.unlocked():
+            async with erasures.unless_overtaken():
                 await rewriting.reach_head()
 
             async def erase(turn: Turn) -> R:
@@ -163,7 +163,7 @@ class Eraser:
         """
         journal, content = self._store.journal, self._store.content
         erasures, named, after = await self._erasures_of(entity), 0, 0
-        async with erasures.unlocked():
+        async with erasures.unless_overtaken():
             async for stored, envelope in journal.envelopes(entity):
                 named, after = named + len(erasures.sequences(envelope)), stored.sequence
                 async for records in erasures.batches(envelope):

@@ -117,11 +117,11 @@ class Projector:
         return await self._replay(db, entity, from_scratch=True)
 
     async def _replay(self, db: Db, entity: Entity, *, from_scratch: bool) -> str | None:
+        erasures = Erasures(self._journal, self._content, entity)
         try:
-            async with db.transaction():
+            async with erasures.unless_overtaken(), db.transaction():
                 head = await lock(db, entity)
                 known_revision = head.revision
-                erasures = Erasures(self._journal, self._content, entity)
                 if from_scratch or await self._journal.next_of(entity, head.sequence):
                     await erasures.read(lambda: db.execute("SELECT"))
                 # Rows from before an erasure do not fit the rewritten chunks that would follow.

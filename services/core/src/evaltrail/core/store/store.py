@@ -7,9 +7,11 @@ from itertools import islice
 from typing import Any, Self, cast
 
 from asyncpg import Record
+from cachetools import LRUCache
 from nats.aio.client import Client
 
 from evaltrail.core.log.content import Content, Records
+from evaltrail.core.log.erasures import Erasures
 from evaltrail.core.log.journal import Journal
 from evaltrail.core.log.streams import Entity
 from evaltrail.core.poller import Poller
@@ -29,6 +31,7 @@ POOL_SIZE = 6
 # So that PostgreSQL stores one entity's rows while another's are decoded.
 REBUILDS_AT_ONCE = 2
 FOLLOW_INTERVAL_SECONDS = 0.25
+_REMEMBERED_ENTITIES_MAX = 64
 
 
 class Store:
@@ -68,6 +71,7 @@ class Store:
         self._commands = CommandLoop(self._writers, self.journal, self.content, self._projector)
         self._shared = SharedAppends(self._commands)
         self._queues = Queues()
+        self._erasures = LRUCache[Entity, Erasures](_REMEMBERED_ENTITIES_MAX)
 
     async def open(self) -> Self:
         """Nothing works until `following` runs."""
@@ -114,6 +118,14 @@ class Store:
         """It rises with each erasure, which is the one thing that changes an entity's past."""
         async with self.reading() as db:
             return await db.fetchval(SQL["read_erased_revision"], *entity) or 0
+
+    async def erasures(self, entity: Entity) -> Erasures:
+        """For readers of its past. Finding them walks its whole journal, so they are kept."""
+        known = self._erasures.get(entity)
+        if known is None or known.revision != await self.erased_revision(entity):
+            known = await Erasures(self.journal, self.content, entity).read()
+            self._erasures[entity] = known
+        return known
 
     async def first_response(self, call: Call, _type: type[R]) -> R | None:
         """For an RPC whose checks before its command could refuse a repeat, such as a deletion."""
