@@ -60,6 +60,26 @@ def test_a_search_finds_what_was_written_over_deleted_or_escaped(api):
     assert (ids(api.rows(experiment)), search(api, secret)["rows"]) == (["e"], [])
 
 
+def test_a_search_names_the_events_that_hold_a_text_outside_any_record(api, new_api, model):
+    secret = new_secret()
+    dataset = api.dataset(description=f"For {secret}")
+    api.patch(f"datasets/{dataset}", description="Tidied")
+    ok(api.upload(dataset, b"input,expected_output\nq,Q\n", f"{secret}.csv"))
+    api.experiment(name=secret)
+    api.post("prompts", name="p", template=f"As {secret} said: {{{{input}}}}")
+    run = api.run_request(dataset, model, prompt={"template": f"{secret} {{{{input}}}}"})
+    api.post("schedules", name="s", run=run, every={"days": 1})
+
+    def types():
+        return {each["type"] for each in search(api, secret.lower())["events"]}
+
+    lasting = {"ExperimentCreated", "PromptSaved", "ScheduleCreated"}
+    assert types() == lasting | {"DatasetCreated", "ItemsImported"}
+    assert search(new_api(), secret)["events"] == []
+    api.post(f"datasets/{dataset}:erase")
+    assert types() == lasting
+
+
 def test_a_search_stays_within_the_keys_project(api, new_api, root):
     secret = new_secret()
     api.dataset([{"input": secret}])

@@ -101,6 +101,7 @@ SAMPLES = {
     "GetAgreement": lambda w: _experiment(w) | {"score": "s"},
     "Gate": lambda w: _experiment(w) | {"noBase": True},
     "SearchText": lambda w: _project(w) | {"text": "fidential"},
+    "FindEvents": lambda w: {"query": _project(w) | {"text": "fidential"}},
     "FindText": lambda w: {"query": _project(w) | {"text": "fidential"}},
     # Connections, prompts and evaluators
     "CreateConnection": lambda w: _project(w) | {"name": fresh(), "baseUrl": w.model.url},

@@ -16,6 +16,7 @@ from tests.walks.world import fresh
 LEAVES_NO_EVENT = {
     "ListKeys": "it only reads",
     "SearchText": "it only reads",
+    "FindEvents": "it only reads",
     "FindText": "it only reads",
     "ReadJournal": "it only reads",
     "CountExperiments": "it only reads",

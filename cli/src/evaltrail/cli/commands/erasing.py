@@ -21,11 +21,11 @@ Found = dict[str, list[Any]]
 
 
 async def _search(client: AsyncClient, text: str) -> Found:
-    found: Found = {kind: [] for kind in _KINDS}
+    found: Found = {kind: [] for kind in (*_KINDS, "events")}
     body = {"text": text, "projectId": await client.project_id()}
     while True:
         page = await client.rest.request("POST", "erasures:search", body=body, idempotency_key=None)
-        for kind in _KINDS:
+        for kind in found:
             found[kind] += page[kind]
         if not page["nextCursor"]:  # A trace's spans may be on several pages.
             found["traces"] = list({tuple(t.values()): t for t in found["traces"]}.values())
@@ -54,7 +54,23 @@ async def _erase(client: AsyncClient, found: Found) -> None:
 
 
 def _in_words(found: Found) -> str:
-    return ", ".join(counted(len(each), kind[:-1]) for kind, each in found.items() if each)
+    """What can be erased."""
+    return ", ".join(counted(len(found[kind]), kind[:-1]) for kind in _KINDS if found[kind])
+
+
+def _tell_what_stays(found: Found, as_json: bool) -> None:
+    if not found["events"]:
+        return
+    say(
+        f"It is also in {counted(len(found['events']), 'event')}, outside any item, row or trace."
+        " This command does not erase those: see docs/erasure.md.",
+        aside=as_json,
+    )
+    if not as_json:
+        print_table(
+            ["Event", "About", "What"],
+            [[each["id"], each["entityId"], each["summary"]] for each in found["events"]],
+        )
 
 
 @click.command()
@@ -67,6 +83,7 @@ async def erase(
 ) -> None:
     """Erase every item, row and trace that holds a text, or ever held it.
 
+    It lists the names, descriptions, prompts and messages that hold it too, which stay.
     Without TEXT it is asked for, which keeps it out of your shell's history.
     """
     text = text or click.prompt("The text to erase", err=True)
@@ -90,6 +107,7 @@ async def erase(
             ],
         )
     if dry_run or not _in_words(found):
+        _tell_what_stays(found, as_json)
         return
     confirm_erasure(_in_words(found), yes)
     for _ in range(_ROUNDS_MAX):
@@ -97,6 +115,7 @@ async def erase(
         say(f"Erased {_in_words(found)}.", aside=as_json)
         found = await _search(client, text)
         if not _in_words(found):
+            _tell_what_stays(found, as_json)
             return
     raise Failure(f"something keeps writing that text, and it is in {_in_words(found)} again")
 

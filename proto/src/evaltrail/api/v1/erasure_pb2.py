@@ -22,10 +22,11 @@ _runtime_version.ValidateProtobufRuntimeVersion(
 _sym_db = _symbol_database.Default()
 
 
+from evaltrail.api.v1 import audit_pb2 as evaltrail_dot_api_dot_v1_dot_audit__pb2
 from evaltrail.api.v1 import options_pb2 as evaltrail_dot_api_dot_v1_dot_options__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1e\x65valtrail/api/v1/erasure.proto\x12\x10\x65valtrail.api.v1\x1a\x1e\x65valtrail/api/v1/options.proto\"E\n\x11SearchTextRequest\x12\x0c\n\x04text\x18\x01 \x01(\t\x12\x12\n\nproject_id\x18\x02 \x01(\t\x12\x0e\n\x06\x63ursor\x18\x03 \x01(\t\"\xf6\x01\n\x12SearchTextResponse\x12*\n\x05items\x18\x01 \x03(\x0b\x32\x1b.evaltrail.api.v1.ItemMatch\x12(\n\x04rows\x18\x02 \x03(\x0b\x32\x1a.evaltrail.api.v1.RowMatch\x12,\n\x06traces\x18\x03 \x03(\x0b\x32\x1c.evaltrail.api.v1.TraceMatch\x12\x1e\n\x0bnext_cursor\x18\x04 \x01(\tB\x04\xd8\xf3\x18\x01H\x00\x88\x01\x01\x12,\n\x06scores\x18\x05 \x03(\x0b\x32\x1c.evaltrail.api.v1.ScoreMatchB\x0e\n\x0c_next_cursor\"A\n\tItemMatch\x12\n\n\x02id\x18\x01 \x01(\t\x12\x12\n\ndataset_id\x18\x02 \x01(\t\x12\x14\n\x0c\x64\x61taset_name\x18\x03 \x01(\t\"F\n\x08RowMatch\x12\n\n\x02id\x18\x01 \x01(\t\x12\x15\n\rexperiment_id\x18\x02 \x01(\t\x12\x17\n\x0f\x65xperiment_name\x18\x03 \x01(\t\"2\n\nTraceMatch\x12\x10\n\x08trace_id\x18\x01 \x01(\t\x12\x12\n\nproject_id\x18\x02 \x01(\t\",\n\nScoreMatch\x12\n\n\x02id\x18\x01 \x01(\t\x12\x12\n\nproject_id\x18\x02 \x01(\t\"E\n\x0f\x46indTextRequest\x12\x32\n\x05query\x18\x01 \x01(\x0b\x32#.evaltrail.api.v1.SearchTextRequest\"G\n\x10\x46indTextResponse\x12\x33\n\x05\x66ound\x18\x01 \x01(\x0b\x32$.evaltrail.api.v1.SearchTextResponse2\x96\x01\n\x0e\x45rasureService\x12w\n\nSearchText\x12#.evaltrail.api.v1.SearchTextRequest\x1a$.evaltrail.api.v1.SearchTextResponse\"\x1e\xca\xf3\x18\x1a\x08\x03\x12\x14POST erasures:search0\x01\x1a\x0b\xc2\xf3\x18\x07gateway2j\n\rFinderService\x12Y\n\x08\x46indText\x12!.evaltrail.api.v1.FindTextRequest\x1a\".evaltrail.api.v1.FindTextResponse\"\x06\xca\xf3\x18\x02\x08\x03\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1e\x65valtrail/api/v1/erasure.proto\x12\x10\x65valtrail.api.v1\x1a\x1c\x65valtrail/api/v1/audit.proto\x1a\x1e\x65valtrail/api/v1/options.proto\"E\n\x11SearchTextRequest\x12\x0c\n\x04text\x18\x01 \x01(\t\x12\x12\n\nproject_id\x18\x02 \x01(\t\x12\x0e\n\x06\x63ursor\x18\x03 \x01(\t\"\xa4\x02\n\x12SearchTextResponse\x12*\n\x05items\x18\x01 \x03(\x0b\x32\x1b.evaltrail.api.v1.ItemMatch\x12(\n\x04rows\x18\x02 \x03(\x0b\x32\x1a.evaltrail.api.v1.RowMatch\x12,\n\x06traces\x18\x03 \x03(\x0b\x32\x1c.evaltrail.api.v1.TraceMatch\x12\x1e\n\x0bnext_cursor\x18\x04 \x01(\tB\x04\xd8\xf3\x18\x01H\x00\x88\x01\x01\x12,\n\x06scores\x18\x05 \x03(\x0b\x32\x1c.evaltrail.api.v1.ScoreMatch\x12,\n\x06\x65vents\x18\x06 \x03(\x0b\x32\x1c.evaltrail.api.v1.AuditEventB\x0e\n\x0c_next_cursor\"A\n\tItemMatch\x12\n\n\x02id\x18\x01 \x01(\t\x12\x12\n\ndataset_id\x18\x02 \x01(\t\x12\x14\n\x0c\x64\x61taset_name\x18\x03 \x01(\t\"F\n\x08RowMatch\x12\n\n\x02id\x18\x01 \x01(\t\x12\x15\n\rexperiment_id\x18\x02 \x01(\t\x12\x17\n\x0f\x65xperiment_name\x18\x03 \x01(\t\"2\n\nTraceMatch\x12\x10\n\x08trace_id\x18\x01 \x01(\t\x12\x12\n\nproject_id\x18\x02 \x01(\t\",\n\nScoreMatch\x12\n\n\x02id\x18\x01 \x01(\t\x12\x12\n\nproject_id\x18\x02 \x01(\t\"E\n\x0f\x46indTextRequest\x12\x32\n\x05query\x18\x01 \x01(\x0b\x32#.evaltrail.api.v1.SearchTextRequest\"G\n\x10\x46indTextResponse\x12\x33\n\x05\x66ound\x18\x01 \x01(\x0b\x32$.evaltrail.api.v1.SearchTextResponse\"G\n\x11\x46indEventsRequest\x12\x32\n\x05query\x18\x01 \x01(\x0b\x32#.evaltrail.api.v1.SearchTextRequest\"I\n\x12\x46indEventsResponse\x12\x33\n\x05\x66ound\x18\x01 \x01(\x0b\x32$.evaltrail.api.v1.SearchTextResponse2\x96\x01\n\x0e\x45rasureService\x12w\n\nSearchText\x12#.evaltrail.api.v1.SearchTextRequest\x1a$.evaltrail.api.v1.SearchTextResponse\"\x1e\xca\xf3\x18\x1a\x08\x03\x12\x14POST erasures:search0\x01\x1a\x0b\xc2\xf3\x18\x07gateway2j\n\rFinderService\x12Y\n\x08\x46indText\x12!.evaltrail.api.v1.FindTextRequest\x1a\".evaltrail.api.v1.FindTextResponse\"\x06\xca\xf3\x18\x02\x08\x03\x32u\n\x12\x45ventFinderService\x12_\n\nFindEvents\x12#.evaltrail.api.v1.FindEventsRequest\x1a$.evaltrail.api.v1.FindEventsResponse\"\x06\xca\xf3\x18\x02\x08\x03\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -40,24 +41,32 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_ERASURESERVICE'].methods_by_name['SearchText']._serialized_options = b'\312\363\030\032\010\003\022\024POST erasures:search0\001'
   _globals['_FINDERSERVICE'].methods_by_name['FindText']._loaded_options = None
   _globals['_FINDERSERVICE'].methods_by_name['FindText']._serialized_options = b'\312\363\030\002\010\003'
-  _globals['_SEARCHTEXTREQUEST']._serialized_start=84
-  _globals['_SEARCHTEXTREQUEST']._serialized_end=153
-  _globals['_SEARCHTEXTRESPONSE']._serialized_start=156
-  _globals['_SEARCHTEXTRESPONSE']._serialized_end=402
-  _globals['_ITEMMATCH']._serialized_start=404
-  _globals['_ITEMMATCH']._serialized_end=469
-  _globals['_ROWMATCH']._serialized_start=471
-  _globals['_ROWMATCH']._serialized_end=541
-  _globals['_TRACEMATCH']._serialized_start=543
-  _globals['_TRACEMATCH']._serialized_end=593
-  _globals['_SCOREMATCH']._serialized_start=595
-  _globals['_SCOREMATCH']._serialized_end=639
-  _globals['_FINDTEXTREQUEST']._serialized_start=641
-  _globals['_FINDTEXTREQUEST']._serialized_end=710
-  _globals['_FINDTEXTRESPONSE']._serialized_start=712
-  _globals['_FINDTEXTRESPONSE']._serialized_end=783
-  _globals['_ERASURESERVICE']._serialized_start=786
-  _globals['_ERASURESERVICE']._serialized_end=936
-  _globals['_FINDERSERVICE']._serialized_start=938
-  _globals['_FINDERSERVICE']._serialized_end=1044
+  _globals['_EVENTFINDERSERVICE'].methods_by_name['FindEvents']._loaded_options = None
+  _globals['_EVENTFINDERSERVICE'].methods_by_name['FindEvents']._serialized_options = b'\312\363\030\002\010\003'
+  _globals['_SEARCHTEXTREQUEST']._serialized_start=114
+  _globals['_SEARCHTEXTREQUEST']._serialized_end=183
+  _globals['_SEARCHTEXTRESPONSE']._serialized_start=186
+  _globals['_SEARCHTEXTRESPONSE']._serialized_end=478
+  _globals['_ITEMMATCH']._serialized_start=480
+  _globals['_ITEMMATCH']._serialized_end=545
+  _globals['_ROWMATCH']._serialized_start=547
+  _globals['_ROWMATCH']._serialized_end=617
+  _globals['_TRACEMATCH']._serialized_start=619
+  _globals['_TRACEMATCH']._serialized_end=669
+  _globals['_SCOREMATCH']._serialized_start=671
+  _globals['_SCOREMATCH']._serialized_end=715
+  _globals['_FINDTEXTREQUEST']._serialized_start=717
+  _globals['_FINDTEXTREQUEST']._serialized_end=786
+  _globals['_FINDTEXTRESPONSE']._serialized_start=788
+  _globals['_FINDTEXTRESPONSE']._serialized_end=859
+  _globals['_FINDEVENTSREQUEST']._serialized_start=861
+  _globals['_FINDEVENTSREQUEST']._serialized_end=932
+  _globals['_FINDEVENTSRESPONSE']._serialized_start=934
+  _globals['_FINDEVENTSRESPONSE']._serialized_end=1007
+  _globals['_ERASURESERVICE']._serialized_start=1010
+  _globals['_ERASURESERVICE']._serialized_end=1160
+  _globals['_FINDERSERVICE']._serialized_start=1162
+  _globals['_FINDERSERVICE']._serialized_end=1268
+  _globals['_EVENTFINDERSERVICE']._serialized_start=1270
+  _globals['_EVENTFINDERSERVICE']._serialized_end=1387
 # @@protoc_insertion_point(module_scope)

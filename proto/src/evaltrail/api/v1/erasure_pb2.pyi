@@ -4,6 +4,7 @@ isort:skip_file
 """
 
 from collections import abc as _abc
+from evaltrail.api.v1 import audit_pb2 as _audit_pb2
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from google.protobuf.internal import containers as _containers
@@ -54,6 +55,7 @@ class SearchTextResponse(_message.Message):
     TRACES_FIELD_NUMBER: _builtins.int
     NEXT_CURSOR_FIELD_NUMBER: _builtins.int
     SCORES_FIELD_NUMBER: _builtins.int
+    EVENTS_FIELD_NUMBER: _builtins.int
     next_cursor: _builtins.str
     """A long search comes in pages, and one of them may be empty."""
     @_builtins.property
@@ -68,6 +70,12 @@ class SearchTextResponse(_message.Message):
     def scores(self) -> _containers.RepeatedCompositeFieldContainer[Global___ScoreMatch]:
         """Scores and comments that have a subject and no trace."""
 
+    @_builtins.property
+    def events(self) -> _containers.RepeatedCompositeFieldContainer[_audit_pb2.AuditEvent]:
+        """The events that hold it elsewhere, such as in a name, a description, a prompt or a version's
+        message. Erasing items, rows and traces does not reach those.
+        """
+
     def __init__(
         self,
         *,
@@ -76,10 +84,11 @@ class SearchTextResponse(_message.Message):
         traces: _abc.Iterable[Global___TraceMatch] | None = ...,
         next_cursor: _builtins.str | None = ...,
         scores: _abc.Iterable[Global___ScoreMatch] | None = ...,
+        events: _abc.Iterable[_audit_pb2.AuditEvent] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_next_cursor", b"_next_cursor", "next_cursor", b"next_cursor"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_next_cursor", b"_next_cursor", "items", b"items", "next_cursor", b"next_cursor", "rows", b"rows", "scores", b"scores", "traces", b"traces"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_next_cursor", b"_next_cursor", "events", b"events", "items", b"items", "next_cursor", b"next_cursor", "rows", b"rows", "scores", b"scores", "traces", b"traces"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__next_cursor: _TypeAlias = _typing.Literal["next_cursor"]  # noqa: Y015
     _WhichOneofArgType__next_cursor: _TypeAlias = _typing.Literal["_next_cursor", b"_next_cursor"]  # noqa: Y015
@@ -222,3 +231,45 @@ class FindTextResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___FindTextResponse: _TypeAlias = FindTextResponse  # noqa: Y015
+
+@_typing.final
+class FindEventsRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    QUERY_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def query(self) -> Global___SearchTextRequest:
+        """Its cursor is this service's own."""
+
+    def __init__(
+        self,
+        *,
+        query: Global___SearchTextRequest | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["query", b"query"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["query", b"query"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___FindEventsRequest: _TypeAlias = FindEventsRequest  # noqa: Y015
+
+@_typing.final
+class FindEventsResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    FOUND_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def found(self) -> Global___SearchTextResponse: ...
+    def __init__(
+        self,
+        *,
+        found: Global___SearchTextResponse | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["found", b"found"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["found", b"found"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___FindEventsResponse: _TypeAlias = FindEventsResponse  # noqa: Y015

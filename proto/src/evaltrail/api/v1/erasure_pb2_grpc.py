@@ -176,3 +176,79 @@ class FinderService:
             timeout,
             metadata,
             _registered_method=True)
+
+
+class EventFinderServiceStub:
+    """The same for what events say themselves. Every service that has a journal serves this.
+    """
+
+    def __init__(self, channel):
+        """Constructor.
+
+        Args:
+            channel: A grpc.Channel.
+        """
+        self.FindEvents = channel.unary_unary(
+                '/evaltrail.api.v1.EventFinderService/FindEvents',
+                request_serializer=evaltrail_dot_api_dot_v1_dot_erasure__pb2.FindEventsRequest.SerializeToString,
+                response_deserializer=evaltrail_dot_api_dot_v1_dot_erasure__pb2.FindEventsResponse.FromString,
+                _registered_method=True)
+
+
+class EventFinderServiceServicer:
+    """The same for what events say themselves. Every service that has a journal serves this.
+    """
+
+    def FindEvents(self, request, context):
+        """Finds a text in this service's names, descriptions, messages and settings.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+
+def add_EventFinderServiceServicer_to_server(servicer, server):
+    rpc_method_handlers = {
+            'FindEvents': grpc.unary_unary_rpc_method_handler(
+                    servicer.FindEvents,
+                    request_deserializer=evaltrail_dot_api_dot_v1_dot_erasure__pb2.FindEventsRequest.FromString,
+                    response_serializer=evaltrail_dot_api_dot_v1_dot_erasure__pb2.FindEventsResponse.SerializeToString,
+            ),
+    }
+    generic_handler = grpc.method_handlers_generic_handler(
+            'evaltrail.api.v1.EventFinderService', rpc_method_handlers)
+    server.add_generic_rpc_handlers((generic_handler,))
+    server.add_registered_method_handlers('evaltrail.api.v1.EventFinderService', rpc_method_handlers)
+
+
+ # This class is part of an EXPERIMENTAL API.
+class EventFinderService:
+    """The same for what events say themselves. Every service that has a journal serves this.
+    """
+
+    @staticmethod
+    def FindEvents(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/evaltrail.api.v1.EventFinderService/FindEvents',
+            evaltrail_dot_api_dot_v1_dot_erasure__pb2.FindEventsRequest.SerializeToString,
+            evaltrail_dot_api_dot_v1_dot_erasure__pb2.FindEventsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)

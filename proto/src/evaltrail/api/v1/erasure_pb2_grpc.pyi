@@ -93,3 +93,34 @@ class FinderServiceServicer(metaclass=_abc_1.ABCMeta):
         """Finds a text in this service's content."""
 
 def add_FinderServiceServicer_to_server(servicer: FinderServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...
+
+class EventFinderServiceStub:
+    """The same for what events say themselves. Every service that has a journal serves this."""
+
+    @_typing.overload
+    def __new__(cls, channel: _grpc.Channel) -> _Self: ...
+    @_typing.overload
+    def __new__(cls, channel: _aio.Channel) -> EventFinderServiceAsyncStub: ...
+    FindEvents: _grpc.UnaryUnaryMultiCallable[_erasure_pb2.FindEventsRequest, _erasure_pb2.FindEventsResponse]
+    """Finds a text in this service's names, descriptions, messages and settings."""
+
+@_typing.type_check_only
+class EventFinderServiceAsyncStub(EventFinderServiceStub):
+    """The same for what events say themselves. Every service that has a journal serves this."""
+
+    def __init__(self, channel: _aio.Channel) -> None: ...
+    FindEvents: _aio.UnaryUnaryMultiCallable[_erasure_pb2.FindEventsRequest, _erasure_pb2.FindEventsResponse]  # type: ignore[assignment]
+    """Finds a text in this service's names, descriptions, messages and settings."""
+
+class EventFinderServiceServicer(metaclass=_abc_1.ABCMeta):
+    """The same for what events say themselves. Every service that has a journal serves this."""
+
+    @_abc_1.abstractmethod
+    def FindEvents(
+        self,
+        request: _erasure_pb2.FindEventsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_erasure_pb2.FindEventsResponse, _abc.Awaitable[_erasure_pb2.FindEventsResponse]]:
+        """Finds a text in this service's names, descriptions, messages and settings."""
+
+def add_EventFinderServiceServicer_to_server(servicer: EventFinderServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

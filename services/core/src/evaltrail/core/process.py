@@ -11,7 +11,8 @@ from typing import Any
 import uvloop
 from nats.aio.client import Client
 
-from evaltrail.api.v1 import audit_pb2, secrets_pb2
+from evaltrail.api.v1 import audit_pb2, erasure_pb2, secrets_pb2
+from evaltrail.core.audit.finding import EventFinder
 from evaltrail.core.audit.stories import Stories
 from evaltrail.core.audit.trail import Trail
 from evaltrail.core.errors import Fatal
@@ -79,6 +80,7 @@ class Process:
         self.keep_current(store.following)
         trail = Trail(self.name, store, projections, stories)
         self.server.add(audit_pb2, "JournalService", JournalService(store), trail)
+        self.server.add(erasure_pb2, "EventFinderService", EventFinder(store, trail, stories))
         return store
 
     def eraser_for(self, store: Store) -> Eraser:

@@ -46,4 +46,4 @@ async def _scores(past: Past, after: int, wanted: int) -> Changes:
             yield position, change_of(type_, score.id, before.get(score.id), _state(score))
 
 
-STORIES: Stories = {TraceScoresWritten: Story(_scores)}
+STORIES: Stories = {TraceScoresWritten: Story(_scores, is_all_records=True)}

@@ -25,3 +25,12 @@ SELECT ARRAY(
        AND ($5::timestamptz IS NULL OR time >= $5)
      ORDER BY id
 );
+
+-- name: list_events_to_search
+-- Newest first, from before ($3, $4): those of the project $1 that are not of the types $2.
+SELECT time, id FROM audit_events
+ WHERE ($1::text IS NULL OR project_id = $1)
+   AND type <> ALL ($2::text[])
+   AND ($3::timestamptz IS NULL OR (time, id) < ($3, $4))
+ ORDER BY time DESC, id DESC
+ LIMIT $5;

@@ -26,6 +26,8 @@ class Story:
     changes: Teller | None = None
     # The type of the envelope's details, if they are to be shown beside the event's own fields.
     note: type[Message] | None = None
+    # All that users wrote in it is in its records, which its service searches and erases.
+    is_all_records: bool = False
 
 
 Stories = Mapping[type[Message], Story]

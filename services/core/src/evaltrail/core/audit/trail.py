@@ -70,7 +70,7 @@ class Trail:
         )
         return api.ListJournalEventsResponse(events=[as_seen_by(e, call.caller) for e in events])
 
-    def _event(self, sequence: int, envelope: Envelope, index: int) -> api.AuditEvent:
+    def event_in(self, envelope: Envelope, sequence: int, index: int) -> api.AuditEvent:
         entry = envelope.entries[index]
         event = unpack(entry.event)
         return api.AuditEvent(
@@ -106,7 +106,7 @@ class Trail:
             and call.caller.sees(envelope.entries[address.entry].target.project_id)
         ):
             raise NotFound.of("event", id_)
-        event = self._event(address.sequence, envelope, address.entry)
+        event = self.event_in(envelope, address.sequence, address.entry)
         if is_withheld(event, call.caller):
             raise Forbidden(f"an event about a {event.entity_type} needs the admin role")
         # A stream can tell of an event before its command has committed.
@@ -159,7 +159,7 @@ class Trail:
             count = len(envelope.entries)
             seen = (after.entries if is_placed else count) if stored.sequence == start else 0
             for index in range(seen, count):
-                event = self._event(stored.sequence, envelope, index)
+                event = self.event_in(envelope, stored.sequence, index)
                 response.events.add(event=event, place=_place(stored, index + 1))
             response.place.CopyFrom(_place(stored, count))
         return response

@@ -96,4 +96,4 @@ async def _rows(past: Past, after: int, wanted: int) -> Changes:
             yield position, change_of("row", id_, old, rows.as_read(id_))
 
 
-ROW_STORIES: Stories = dict.fromkeys(_EVENTS, Story(_rows))
+ROW_STORIES: Stories = dict.fromkeys(_EVENTS, Story(_rows, is_all_records=True))
