@@ -38,6 +38,12 @@ def parquet(**columns):
     return file.getvalue()
 
 
+def parquet_that_fails_its_checksum():
+    file, options = io.BytesIO(), {"write_page_checksum": True, "compression": "none"}
+    pyarrow.parquet.write_table(pyarrow.table({"input": ["right"]}), file, **options)
+    return file.getvalue().replace(b"right", b"wrong")
+
+
 def zipped(name, content):
     file = io.BytesIO()
     with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
@@ -110,9 +116,10 @@ def test_parquet_whose_lists_could_expand_is_read_apart_to_the_same_items():
         (workbook(Cases=TABLE)[:-100], "xlsx"),
         (zipped("cases.csv", FRENCH), "xlsx"),
         (parquet(input=["x"])[:-9], "Parquet"),
+        (parquet_that_fails_its_checksum(), "checksum"),
         (b"\xd0\xcf\x11\xe0" + bytes(600), "save it as .xlsx"),
     ],
-    ids=range(5),
+    ids=range(6),
 )
 def test_a_damaged_file_gets_a_message_with_the_cause(content, message):
     with pytest.raises(Invalid, match=message):

@@ -18,7 +18,8 @@ _SHOWN_ERRORS = 20
 _FORMATS = ("jsonl", "csv", "xlsx")
 _HINTS = {
     "UNCLEAR_ENCODING": "The option is --encoding",
-    "NO_INPUT_COLUMN": "For example: --map COLUMN=input --map OTHER=expectedOutput, or --no-header",
+    "NO_INPUT_COLUMN": "For example: --map COLUMN=input --map OTHER=expectedOutput."
+    " A CSV or a sheet with no header needs --no-header",
     "IMPORT_MODE_NEEDED": "Add --mode upsert, --mode sync or --mode append",
 }
 
@@ -103,8 +104,9 @@ def _print_import(result: Any, dataset: str, is_dry_run: bool) -> None:
     say("Columns: " + "; ".join(f"{', '.join(names)} -> {to}" for to, names in columns.items()))
     if is_dry_run:
         print_records(result["preview"], "input", "expectedOutput", "metadata", "tags")
+    place = "row" if result["format"] in ("parquet", "xlsx") else "line"
     for error in result["errors"][:_SHOWN_ERRORS]:
-        say(f"line {error['line']}: {error['message']}", aside=True)
+        say(f"{place} {error['line']}: {error['message']}", aside=True)
     counts = ", ".join(f"{result[n]:,} {n}" for n in ("added", "changed", "removed", "failed"))
     say(
         f"Would import {counted(result['imported'], 'row')}: {counts}. Nothing was changed."

@@ -49,7 +49,7 @@ def read_rows(file: IO[bytes]) -> Iterator[Row | BadRow]:
 @contextmanager
 def _opened(file: IO[bytes]) -> Iterator[Any]:
     try:
-        with pyarrow.parquet.ParquetFile(file) as parquet:
+        with pyarrow.parquet.ParquetFile(file, page_checksum_verification=True) as parquet:
             yield parquet
     except (pyarrow.ArrowException, OSError, ValueError, KeyError, OverflowError) as error:
         if what_is_full(error) or isinstance(error, MemoryError):
