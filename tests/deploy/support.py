@@ -11,10 +11,10 @@ import httpx
 from evaltrail.cli.local import programs, servers
 
 
-def issue(folder, authority, names=("127.0.0.1",)):
+def issue(folder, authority, names=("127.0.0.1",), **dates):
     """The files of a cert-manager secret."""
     folder.mkdir(exist_ok=True)
-    certificate = authority.issue_cert(*names)
+    certificate = authority.issue_cert(*names, **dates)
     authority.cert_pem.write_to_path(folder / "ca.crt")
     certificate.cert_chain_pems[0].write_to_path(folder / "tls.crt")
     certificate.private_key_pem.write_to_path(folder / "tls.key")

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import subprocess
+from datetime import UTC, datetime
 from types import SimpleNamespace
 
 import asyncpg
@@ -137,6 +138,17 @@ async def test_the_sdk_trusts_the_authority_that_it_is_given(secured, stranger, 
                 await client.rest.get("datasets")
 
 
+async def test_the_sdk_says_what_is_wrong_with_an_address(secured, monkeypatch):
+    monkeypatch.setenv("EVALTRAIL_TLS_CA", f"{secured.files}/ca.crt")
+    for url, message in (
+        (secured.url.replace("https", "http"), "must begin with https:$"),
+        (secured.url.replace("127.0.0.1", "localhost"), r"not valid for 'localhost'\.$"),
+    ):
+        async with AsyncClient(url, KEY, retry_seconds=0) as client:
+            with pytest.raises(Unreachable, match=message):
+                await client.rest.get("datasets")
+
+
 def test_an_operators_command_needs_a_certificate(secured):
     def rebuild(**changes):
         command, environment = [*EVALTRAIL, "rebuild", "--json"], secured.environment | changes
@@ -197,6 +209,25 @@ def test_a_half_done_renewal_keeps_the_earlier_certificate(tmp_path, stranger, m
     assert certificates.current() is earlier
     (tmp_path / "tls.crt").write_bytes((stranger / "tls.crt").read_bytes())
     assert certificates.current() is not earlier
+
+
+@pytest.mark.parametrize(
+    "dates",
+    [
+        {"not_after": datetime(2020, 1, 1, tzinfo=UTC)},
+        {"not_before": datetime(2900, 1, 1, tzinfo=UTC)},
+    ],
+)
+def test_a_certificate_that_is_out_of_date_replaces_none(tmp_path, monkeypatch, dates):
+    monkeypatch.setattr(tls, "REREAD_SECONDS", 0)
+    authority = trustme.CA()
+    files = tls.Files(*(f"{issue(tmp_path, authority)}/tls.{each}" for each in ("crt", "key")))
+    certificates = tls.Certificates(files)
+    earlier = certificates.current()
+    issue(tmp_path, authority, **dates)
+    assert certificates.current() is earlier
+    with pytest.raises(Fatal, match="valid only from"):
+        tls.Certificates(files)
 
 
 @pytest.mark.parametrize(

@@ -21,6 +21,8 @@ _CONNECT_SECONDS_MAX = 10
 _READ_SECONDS_MAX = 600
 _PAGE_SIZE = 10_000
 _PASSING_STATUSES = (429, 502, 503, 504)
+# OpenSSL's codes for a chain that leads to no trusted authority.
+_UNKNOWN_AUTHORITY = (2, 7, 18, 19, 20, 21)
 _BACKOFF = tenacity.wait_random_exponential(0.25, max=4, min=0.1)
 _PLAIN_TYPES: dict[type, Any] = {Mapping: dict, str: str, float: float, int: int, Sequence: list}
 
@@ -58,6 +60,15 @@ def _trust_for(url: str) -> ssl.SSLContext | bool:
         return ssl.create_default_context(cafile=path)
     except OSError as error:
         raise EvaltrailError(f"cannot use EVALTRAIL_TLS_CA, {path}: {error}") from None
+
+
+def _distrust_of(error: Exception) -> str:
+    cause = str(getattr(error, "verify_message", error))
+    if getattr(error, "verify_code", None) not in _UNKNOWN_AUTHORITY:
+        return cause
+    if path := os.environ.get("EVALTRAIL_TLS_CA"):
+        return f"{cause}. Its authority is not in EVALTRAIL_TLS_CA, {path}"
+    return f"{cause}. For a private authority, set EVALTRAIL_TLS_CA to its certificate's file"
 
 
 def _as_json(value: object) -> object:
@@ -222,13 +233,15 @@ class Transport:
         except (aiohttp.InvalidURL, aiohttp.NonHttpUrlClientError):
             raise EvaltrailError(f'"{self.url}" is not an address like http://host:8700') from None
         except aiohttp.ClientConnectorCertificateError as error:
+            problem = _distrust_of(error.certificate_error)
             raise _Untrusted(
-                f"the certificate of {self.url} is not trusted: {error.certificate_error}."
-                " For a private authority, set EVALTRAIL_TLS_CA to its certificate's file",
-                "UNTRUSTED_CERTIFICATE",
+                f"the certificate of {self.url} is not trusted: {problem}", "UNTRUSTED_CERTIFICATE"
             ) from error
         except (aiohttp.ClientError, TimeoutError) as error:
-            raise Unreachable(f"no answer from {self.url}: {error}", "UNREACHABLE") from error
+            problem = f"no answer from {self.url}: {error}"
+            if isinstance(error, aiohttp.ServerDisconnectedError) and self.url.startswith("http:"):
+                problem += ". If the server has TLS, the address must begin with https:"
+            raise Unreachable(problem, "UNREACHABLE") from error
 
     def _error_in(self, status: int, body: bytes) -> EvaltrailError:
         kind = Unreachable if status in _PASSING_STATUSES else EvaltrailError

@@ -3,6 +3,7 @@
 import math
 import ssl
 import time
+from datetime import UTC, datetime
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -48,8 +49,11 @@ class Loaded:
                 # Without a password, OpenSSL would ask the terminal for that of an encrypted key.
                 context.load_cert_chain(files.cert, files.key, password="")
             self.grpc_server = grpc.ssl_server_certificate_configuration([(key, cert)], client_ca)
-            expiry = min(c.not_valid_after_utc for c in x509.load_pem_x509_certificates(cert))
-            EXPIRY.labels(files.cert).set(expiry.timestamp())
+            chain = x509.load_pem_x509_certificates(cert)
+            start, end = chain[0].not_valid_before_utc, chain[0].not_valid_after_utc
+            if not start <= datetime.now(UTC) <= end:
+                raise ValueError(f"the certificate is valid only from {start} to {end}")
+            EXPIRY.labels(files.cert).set(min(c.not_valid_after_utc for c in chain).timestamp())
 
 
 class Certificates:
