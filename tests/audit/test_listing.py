@@ -63,3 +63,11 @@ def test_only_admins_learn_the_names_and_roles_of_keys(api, new_api):
 )
 def test_an_unknown_event_is_not_found(root, id_):
     assert id_ in refused(root.http.get(f"audit/{id_}"), 404)
+
+
+@pytest.mark.parametrize("route", ["audit", "audit/feed", "audit/export"])
+def test_a_type_may_be_in_any_case_and_a_mistyped_one_is_refused(api, route):
+    dataset = api.dataset()
+    assert dataset in api.http.get(route, params={"type": "datasetcreated"}).text
+    answer = api.http.get(route, params={"type": "DatasetCreate"})
+    assert "the nearest are DatasetCreated" in refused(answer, 400)

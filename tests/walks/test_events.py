@@ -6,6 +6,7 @@ import grpc
 
 from evaltrail.api.v1.options_pb2 import ROLE_SERVICE, ROLE_VIEWER
 from evaltrail.core.rpc.keyring import SERVICE
+from evaltrail.gateway.audit.types import known_type
 from evaltrail.gateway.rest.routes import Route
 from tests.support import ok
 from tests.walks.rpcs import BY_NAME, METHODS, over_grpc
@@ -67,6 +68,7 @@ def test_every_writing_rpc_leaves_an_event_with_its_actor_and_request(world, new
             faults[method.name] = f"its actors are {actors}"
         for event in events:
             assert root.get(f"audit/{event['id']}")["event"] == event
+            assert known_type(event["type"]) == event["type"]
             assert method.name == "CreateProject" or event["projectId"] == world.project
     ok(root.http.delete(f"keys/{everywhere.key_id}"))
     assert not faults, pformat(faults)

@@ -19,6 +19,7 @@ from evaltrail.core.times import moment
 from evaltrail.events.v1.envelope_pb2 import Target
 from evaltrail.events.v1.export_pb2 import AuditExported
 from evaltrail.gateway.audit import exporting
+from evaltrail.gateway.audit.types import known_type
 
 _EXPORT_PAGE_SIZE = 2000
 # They go into the journal.
@@ -37,6 +38,7 @@ class AuditService:
     async def list_audit_events(
         self, call: Call, request: api.ListAuditEventsRequest
     ) -> api.ListAuditEventsResponse:
+        request.type = known_type(request.type)
         query = api.ListJournalEventsRequest(query=request)
         parts = await asyncio.gather(
             *(ask(call, journal.ListJournalEvents, query) for journal in self._journals.values())
@@ -58,6 +60,7 @@ class AuditService:
         self, call: Call, request: api.ExportAuditEventsRequest
     ) -> AsyncIterator[api.ExportAuditEventsResponse]:
         project_id = await call.projects(request.project_id or ALL_PROJECTS) or ALL_PROJECTS
+        request.type = known_type(request.type)
         given = {field.name: value for field, value in request.ListFields()}
         filters = api.ListAuditEventsRequest(
             **{name: given[name] for name in given.keys() - {"format", "values"}}

@@ -22,6 +22,7 @@ from evaltrail.core.rpc.keyring import ALL_PROJECTS
 from evaltrail.core.rpc.peers import JOURNAL_HOSTS, Peers
 from evaltrail.core.rpc.statuses import code_of, status_of
 from evaltrail.gateway.audit.service import in_time_order
+from evaltrail.gateway.audit.types import known_type
 
 if TYPE_CHECKING:
     from evaltrail.api.v1.audit_pb2_grpc import JournalServiceAsyncStub
@@ -85,6 +86,7 @@ class _Reader:
         request = self._request
         project_id = await self._call.projects(request.project_id or ALL_PROJECTS)
         request.project_id = project_id or ALL_PROJECTS
+        request.type = known_type(request.type)
         places = read_cursor(request.cursor, _Cursor) or {}
         for host in self._by_host.keys() & places:
             sequence, entries, digest = places[host]
