@@ -102,7 +102,7 @@ def test_parquets_values_keep_their_types():
     assert json.loads(item.metadata) == {"day": "2027-01-04"}
 
 
-def test_parquet_whose_lists_could_expand_is_read_apart_to_the_same_items():
+def test_parquet_with_thousands_of_chats_comes_in_whole():
     chats = [[{"role": "user", "content": f"Question {n} " * 20}] for n in range(3000)]
     items, _ = read(parquet(input=chats, n=range(3000)))
     assert [json.loads(item.input) for item in items] == chats
@@ -117,9 +117,11 @@ def test_parquet_whose_lists_could_expand_is_read_apart_to_the_same_items():
         (zipped("cases.csv", FRENCH), "xlsx"),
         (parquet(input=["x"])[:-9], "Parquet"),
         (parquet_that_fails_its_checksum(), "checksum"),
+        # A list's element is said to be required, on which Arrow ends its process.
+        (parquet(input=[["a"]]).replace(b"%\2\x18\7element", b"%\0\x18\7element"), "Parquet"),
         (b"\xd0\xcf\x11\xe0" + bytes(600), "save it as .xlsx"),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_a_damaged_file_gets_a_message_with_the_cause(content, message):
     with pytest.raises(Invalid, match=message):

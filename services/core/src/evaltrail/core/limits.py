@@ -8,6 +8,8 @@ MEGABYTE = 1 << 20
 FILE_BYTES_MAX = 256 * MEGABYTE
 REQUEST_BYTES_MAX = 64 * MEGABYTE
 RECORD_BYTES_MAX = 8 * MEGABYTE
+# It keeps the list of a command's chunks within one journal message.
+COMMAND_BYTES_MAX = 2048 * MEGABYTE
 # Escapes and spacing make a record longer as it is written than as it is stored.
 RECORD_TEXT_MAX = 4 * RECORD_BYTES_MAX
 REQUEST_RECORDS_MAX = 250_000

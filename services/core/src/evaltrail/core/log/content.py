@@ -10,13 +10,11 @@ from hashlib import sha256
 from nats.aio.client import Client
 
 from evaltrail.core.errors import Damaged
-from evaltrail.core.limits import MEGABYTE, too_large
+from evaltrail.core.limits import COMMAND_BYTES_MAX, MEGABYTE, too_large
 from evaltrail.core.log.streams import MESSAGE_BYTES_MAX, Entity, Stream
 from evaltrail.events.v1.envelope_pb2 import Chunk, ChunkRef
 
 CHUNK_BYTES_TARGET = 512 * 1024
-# It keeps the list of a command's chunks within one journal message.
-COMMAND_BYTES_MAX = 2048 * MEGABYTE
 _IN_MEMORY_BYTES_MAX = 16 * MEGABYTE
 _RECORD_OVERHEAD_BYTES = (
     64  # Keeps a chunk of tiny records from holding too many to handle at once.

@@ -1,39 +1,38 @@
-"""Reading a file in a child process, whose memory is capped.
+"""Parquet, read in a child process whose memory is capped.
 
-Only a cap stops native code that expands a few bytes into gigabytes within one call.
+Within one call, Arrow's native code can expand a few bytes into gigabytes. On some damaged files it
+ends its process.
 """
 
 import os
 import pickle
-import pkgutil
 import resource
 import subprocess
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
-from typing import IO, Any, TypeVar
+from itertools import chain
+from typing import IO, Any
 
-from evaltrail.core.errors import TooLarge
+from evaltrail.core.errors import Invalid, TooLarge
 from evaltrail.core.limits import MEGABYTE
+from evaltrail.dataset.files.rows import Table
 
 MEMORY_BYTES_MAX = 768 * MEGABYTE
-# By default these two libraries set aside far more than they use, and that counts too.
-_SPARING = {"ARROW_DEFAULT_MEMORY_POOL": "system", "OPENBLAS_NUM_THREADS": "1"}
-
-T = TypeVar("T")
+_CPU_SECONDS_MAX = 600
+# Arrow's own pool sets aside far more than it uses, and that counts too.
+_SPARING = {"ARROW_DEFAULT_MEMORY_POOL": "system"}
 
 
 @contextmanager
-def confined(read: Callable[[IO[bytes]], Iterator[T]], file: IO[bytes]) -> Iterator[Iterator[T]]:
-    """What `read` yields or refuses. It must be a module's own function."""
+def open_parquet(file: IO[bytes]) -> Iterator[Table]:
     file.flush()
-    command = [sys.executable, "-P", "-m", __name__, f"{read.__module__}:{read.__name__}"]
-    environment = os.environ | _SPARING
+    command, environment = [sys.executable, "-P", "-m", __name__], os.environ | _SPARING
     with subprocess.Popen(command, stdin=file, stdout=subprocess.PIPE, env=environment) as child:
         assert child.stdout is not None
         try:
-            yield _received(child.stdout)
+            received = _received(child.stdout)
+            yield Table("parquet", received, columns=next(received))
         finally:
             child.kill()
 
@@ -44,23 +43,27 @@ def _received(pipe: IO[bytes]) -> Iterator[Any]:
             if isinstance(sent, Exception):
                 raise sent
             yield sent
-    except (MemoryError, EOFError, pickle.UnpicklingError):  # Native code may end the process.
+    except MemoryError:
         raise TooLarge(
             "a few rows of this file, once decompressed, take more memory than the limit of"
             f" {MEMORY_BYTES_MAX // MEGABYTE} MB"
         ) from None
+    except (EOFError, pickle.UnpicklingError):
+        raise Invalid("the Parquet file cannot be read: it is damaged") from None
 
 
 def main() -> None:
-    read = pkgutil.resolve_name(sys.argv[1])
+    sys.modules["numpy"] = None  # type: ignore[assignment]  # Arrow works, and starts sooner.
+    from evaltrail.dataset.files.parquet import read_parquet
+
     resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_BYTES_MAX, MEMORY_BYTES_MAX))
-    send = partial(pickle.dump, file=sys.stdout.buffer)
+    resource.setrlimit(resource.RLIMIT_CPU, (_CPU_SECONDS_MAX, _CPU_SECONDS_MAX))
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # A dump would hold what the user wrote.
     try:
-        for each in read(sys.stdin.buffer):
-            send(each)
-        send(None)
+        for each in chain(read_parquet(sys.stdin.buffer), [None]):
+            pickle.dump(each, sys.stdout.buffer)
     except Exception as error:
-        send(error)
+        pickle.dump(error, sys.stdout.buffer)
 
 
 if __name__ == "__main__":

@@ -10,6 +10,7 @@ from typing import IO
 from evaltrail.api.v1.dataset_pb2 import ImportOptions
 from evaltrail.core.errors import Invalid
 from evaltrail.core.limits import FILE_BYTES_MAX, MEGABYTE, too_large
+from evaltrail.dataset.files.confined import open_parquet
 from evaltrail.dataset.files.rows import HeaderScore, Table
 from evaltrail.dataset.files.text import open_text
 
@@ -26,14 +27,12 @@ def open_table(file: IO[bytes], given: ImportOptions, score: HeaderScore) -> Ite
             file = _gunzip(file, opened.enter_context(tempfile.TemporaryFile()))
         if _starts_with(file, _OLD_OFFICE):
             raise Invalid("this is an old .xls workbook, or one with a password; save it as .xlsx")
-        # These two libraries are large, and most imports need neither.
         if _starts_with(file, _ZIP):
+            # Its library is large, and most imports do not need it.
             from evaltrail.dataset.files.workbooks import open_workbook
 
             yield opened.enter_context(open_workbook(file, options, score))
         elif _starts_with(file, _PARQUET):
-            from evaltrail.dataset.files.parquet import open_parquet
-
             yield opened.enter_context(open_parquet(file))
         else:
             yield opened.enter_context(open_text(file, options, score))

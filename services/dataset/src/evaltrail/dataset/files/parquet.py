@@ -1,7 +1,6 @@
-"""Parquet."""
+"""Parquet's rows. This imports little, since a child process loads it for each file."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
 from typing import IO, Any
 
 import msgspec
@@ -10,64 +9,44 @@ import pyarrow.parquet
 
 from evaltrail.core.errors import Invalid
 from evaltrail.core.exports.cells import Cell, read_cell
-from evaltrail.core.limits import FILE_BYTES_MAX, RECORD_BYTES_MAX, RECORD_TEXT_MAX, too_large
-from evaltrail.core.log.content import COMMAND_BYTES_MAX
-from evaltrail.core.outages import what_is_full
+from evaltrail.core.limits import (
+    COMMAND_BYTES_MAX,
+    FILE_BYTES_MAX,
+    RECORD_BYTES_MAX,
+    RECORD_TEXT_MAX,
+    too_large,
+)
 from evaltrail.core.rpc.counting import read_varint
-from evaltrail.dataset.files.confined import confined
-from evaltrail.dataset.files.rows import OVERLONG, BadRow, Row, Table, check_row_count
+from evaltrail.dataset.files.rows import OVERLONG, BadRow, Row, check_row_count
 
 _BATCH_ROWS = 64
 _BATCH_BYTES_MAX = 2 * RECORD_TEXT_MAX
 _DICTIONARY_PAGE = b"\x15\x04\x15"  # In Thrift: the page's type, and the tag of its size.
-_DECODED_VALUE_BYTES = 100
 _ROW_VALUES_MAX = RECORD_BYTES_MAX // 2  # Each takes a digit and a comma.
 _encode = msgspec.json.Encoder(enc_hook=str, decimal_format="number").encode
 
 
-@contextmanager
-def open_parquet(file: IO[bytes]) -> Iterator[Table]:
-    """A row's number stands for its line."""
-    with _opened(file) as parquet, ExitStack() as reading:
-        groups = list(map(parquet.metadata.row_group, range(parquet.num_row_groups)))
-        if sum(group.total_byte_size for group in groups) > FILE_BYTES_MAX:
-            raise too_large("the file, once decompressed,", FILE_BYTES_MAX)
-        check_row_count(parquet.metadata.num_rows)
-        columns = tuple(parquet.schema_arrow.names)
-        if any(_list_bytes_max(parquet, file, group) > FILE_BYTES_MAX for group in groups):
-            rows = reading.enter_context(confined(read_rows, file))
-        else:
-            rows = _rows(_batches(parquet, file), columns)
-        yield Table("parquet", rows, columns)
-
-
-def read_rows(file: IO[bytes]) -> Iterator[Row | BadRow]:
-    with _opened(file) as parquet:
-        yield from _rows(_batches(parquet, file), tuple(parquet.schema_arrow.names))
-
-
-@contextmanager
-def _opened(file: IO[bytes]) -> Iterator[Any]:
+def read_parquet(file: IO[bytes]) -> Iterator[tuple[str, ...] | Row | BadRow]:
+    """The columns' names, and then the rows. A row's number stands for its line."""
     try:
         with pyarrow.parquet.ParquetFile(file, page_checksum_verification=True) as parquet:
-            yield parquet
+            groups = map(parquet.metadata.row_group, range(parquet.num_row_groups))
+            if sum(group.total_byte_size for group in groups) > FILE_BYTES_MAX:
+                raise too_large("the file, once decompressed,", FILE_BYTES_MAX)
+            check_row_count(parquet.metadata.num_rows)
+            yield (columns := tuple(parquet.schema_arrow.names))
+            yield from _rows(_batches(parquet, file), columns)
+    except MemoryError:  # Arrow's is one of its other errors too.
+        raise
     except (pyarrow.ArrowException, OSError, ValueError, KeyError, OverflowError) as error:
-        if what_is_full(error) or isinstance(error, MemoryError):
-            raise
         raise Invalid(f"the Parquet file cannot be read: {error}") from None
 
 
-def _list_columns(parquet: Any, group: Any) -> Iterator[Any]:
-    numbers = range(group.num_columns)
-    return (group.column(n) for n in numbers if parquet.schema.column(n).max_repetition_level)
-
-
-def _list_bytes_max(parquet: Any, file: IO[bytes], group: Any) -> int:
-    """The most that its lists can stand for, all of which may be in one row."""
-    return sum(
-        column.num_values * (_DECODED_VALUE_BYTES + _repeatable_bytes(file, column))
-        for column in _list_columns(parquet, group)
+def _list_values(parquet: Any, group: Any) -> int:
+    in_lists = (
+        n for n in range(group.num_columns) if parquet.schema.column(n).max_repetition_level
     )
+    return sum(group.column(n).num_values for n in in_lists)
 
 
 def _repeatable_bytes(file: IO[bytes], column: Any) -> int:
@@ -86,7 +65,7 @@ def _batches(parquet: Any, file: IO[bytes]) -> Iterator[Any]:
     size = 0
     for index in range(parquet.num_row_groups):
         group = parquet.metadata.row_group(index)
-        values = sum(column.num_values for column in _list_columns(parquet, group))
+        values = _list_values(parquet, group)
         if values > group.num_rows * _ROW_VALUES_MAX:
             raise too_large("a row of this file, once decompressed,", RECORD_BYTES_MAX)
         repeatable = sum(_repeatable_bytes(file, group.column(n)) for n in range(group.num_columns))
