@@ -1,5 +1,6 @@
 import asyncio
 import io
+import shutil
 import subprocess
 from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime, timedelta
@@ -16,6 +17,7 @@ from evaltrail.cli.local import programs, servers
 from evaltrail.cli.local.ports import free_ports
 from evaltrail.cli.operator import restoring
 from evaltrail.cli.operator.backup_file import Backup, BackupWriter
+from evaltrail.cli.operator.reading import Log
 from evaltrail.core.log.content import Content
 from evaltrail.core.log.journal import unpack
 from evaltrail.core.log.streams import Stored
@@ -61,6 +63,26 @@ def test_restored_under_services_that_have_bootstrapped_every_read_is_the_same(r
         assert "this stack has data" in again.stderr
         api.post(f"datasets/{recorded.dataset}/items", items=[{"input": "new"}])
         assert succeed(settings, "verify", "--against", recorded.seal)["whole"]
+
+
+def test_a_log_that_has_lost_data_replaces_no_backup(recorded, empty, tmp_path):
+    async def make_streams(servers):
+        """As the services do when they start on a NATS that has lost its data."""
+        await asyncio.gather(*(stream.declare(1) for stream in Log(servers.nats).streams))
+
+    kept = shutil.copy(recorded.backup, tmp_path / "kept")
+    empty.directory.path.mkdir()
+    with_servers(empty, make_streams)
+    assert "no Evaltrail data" in operate(empty.environment, "backup", kept).stderr
+    succeed(empty.environment, "restore", recorded.earlier_backup)
+    assert "that this log lacks" in operate(empty.environment, "backup", kept).stderr
+    assert kept.read_bytes() == recorded.backup.read_bytes()
+
+    shutil.copy(recorded.earlier_backup, kept)
+    succeed(empty.environment, "backup", kept)
+    manifest = replace(messages_in(kept)[0], heads={}, count=0)
+    nothing = write_backup(tmp_path / "nothing", manifest, {})
+    assert "an empty log" in operate(empty.environment, "restore", nothing).stderr
 
 
 def test_a_backup_holds_no_key(recorded, empty):

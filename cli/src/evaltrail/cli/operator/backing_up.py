@@ -11,7 +11,7 @@ from rich.progress import Progress
 
 from evaltrail.cli.commands.options import Failure
 from evaltrail.cli.local.files import private_file
-from evaltrail.cli.operator.backup_file import BackupWriter, Manifest
+from evaltrail.cli.operator.backup_file import Backup, BackupWriter, Manifest
 from evaltrail.cli.operator.reading import Log, chunks_in, patiently, windows
 from evaltrail.cli.operator.site import Servers, Site
 from evaltrail.cli.output import print_result
@@ -32,6 +32,7 @@ def back_up(path: Path, data_dir: Path | None, as_json: bool) -> None:
         with private_file(path) as file:
             manifest = site.run(lambda at: copy_log(at, BackupWriter(file)), with_tables=False)
             size = file.tell()
+            _require_no_loss(manifest, path)
     except OSError as error:
         raise Failure(f"cannot write {path}: {error.strerror}") from None
     print_result(
@@ -40,6 +41,23 @@ def back_up(path: Path, data_dir: Path | None, as_json: bool) -> None:
         f"Backed up {manifest.count:,} messages to {path} ({size / MEGABYTE:,.1f} MB)."
         " The secrets key is not in it: keep that elsewhere.",
     )
+
+
+def _require_no_loss(new: Manifest, path: Path) -> None:
+    """After the log is lost, a backup that runs by itself must not take a good one's place."""
+    if not new.count:
+        raise Failure("there is no Evaltrail data in this NATS; run `evaltrail verify`")
+    try:
+        with path.open("rb") as file:
+            old = Backup(file).manifest
+    except (FileNotFoundError, Failure):  # Nothing could be restored from it.
+        return
+    for stream, head in old.heads.items():
+        if new.heads.get(stream, 0) < head:
+            raise Failure(
+                f"{path} holds messages of {stream} that this log lacks, and is left as it is."
+                " If that is expected, as after restoring an older backup, name another file"
+            )
 
 
 async def copy_log(servers: Servers, writer: BackupWriter) -> Manifest:

@@ -8,6 +8,7 @@ from evaltrail.core.log.streams import Entity
 LISTED_MAX = 50
 
 RESTORE = "Restore a backup from before the damage, into an empty stack."
+RESTORE_SEALED = "Restore a backup from after the seal and before the damage, into an empty stack."
 REBUILD = "Run `evaltrail rebuild`."
 
 

@@ -7,7 +7,7 @@ from hashlib import sha256
 
 from google.protobuf.message import DecodeError
 
-from evaltrail.cli.operator.findings import RESTORE, Report, disputed
+from evaltrail.cli.operator.findings import RESTORE, RESTORE_SEALED, Report, disputed
 from evaltrail.cli.operator.reading import chunks_in, patiently, windows
 from evaltrail.cli.operator.seals import JournalDigest, Mark
 from evaltrail.core.errors import Damaged, Fatal
@@ -87,7 +87,7 @@ class LogCheck:
             if self.head < sealed.length
             else f"the first {sealed.length} messages of {name} are not those that were sealed"
         )
-        self._report.add(problem, RESTORE, stream=name)
+        self._report.add(problem, RESTORE_SEALED, stream=name)
 
     def _follow(self, stored: Stored) -> Envelope | None:
         """The envelope, if it can be read."""

@@ -41,6 +41,8 @@ def restore_from(path: Path, data_dir: Path | None, as_json: bool) -> None:
         raise Failure(f"{path} is not a regular file")
     with path.open("rb") as file:
         backup = Backup(file)
+        if not backup.manifest.count:  # Restoring it would only drop the tables.
+            raise Failure(f"{path} is the backup of an empty log; use another")
         _require_key(site, backup)
         site.run(lambda servers: restore(servers, backup))
     manifest = backup.manifest
@@ -68,7 +70,8 @@ def _require_key(site: Site, backup: Backup) -> None:
     if not settings.secrets_key:
         raise Failure(
             "a restore needs the secrets key of the data."
-            f" Copy its secrets.key into {site.directory.path}, or set EVALTRAIL_SECRETS_KEY"
+            f" Copy its secrets.key into {site.directory.path}, or set EVALTRAIL_SECRETS_KEY."
+            " If it is lost, set that to a new one"
         )
     try:
         require_secrets_key(settings, access_envelopes())
