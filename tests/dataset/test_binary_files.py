@@ -7,12 +7,14 @@ import zipfile
 from datetime import date
 
 import openpyxl
+import psutil
 import pyarrow
 import pyarrow.parquet
 import pytest
 
-from evaltrail.core.errors import Invalid, TooLarge
+from evaltrail.core.errors import Invalid, TooLarge, Unavailable
 from evaltrail.core.limits import MEGABYTE
+from evaltrail.dataset.files import confined
 from tests.dataset.test_files import CLEAN, FRENCH, pairs, read
 
 TABLE = [("input", "expected_output"), *CLEAN]
@@ -107,6 +109,15 @@ def test_parquet_with_thousands_of_chats_comes_in_whole():
     items, _ = read(parquet(input=chats, n=range(3000)))
     assert [json.loads(item.input) for item in items] == chats
     assert [json.loads(item.metadata) for item in items] == [{"n": n} for n in range(3000)]
+
+
+def test_a_file_is_not_blamed_when_its_reader_is_killed(tmp_path):
+    (path := tmp_path / "file").write_bytes(parquet(input=range(100_000)))
+    with path.open("rb") as file, confined.open_parquet(file) as table:
+        (reader,) = (c for c in psutil.Process().children() if confined.__name__ in c.cmdline())
+        reader.kill()
+        with pytest.raises(Unavailable):
+            list(table.rows)
 
 
 @pytest.mark.parametrize(

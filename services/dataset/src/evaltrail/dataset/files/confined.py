@@ -7,6 +7,7 @@ ends its process.
 import os
 import pickle
 import resource
+import signal
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -14,7 +15,7 @@ from contextlib import contextmanager
 from itertools import chain
 from typing import IO, Any
 
-from evaltrail.core.errors import Invalid, TooLarge
+from evaltrail.core.errors import Invalid, TooLarge, Unavailable
 from evaltrail.core.limits import MEGABYTE
 from evaltrail.dataset.files.rows import Table
 
@@ -29,17 +30,17 @@ def open_parquet(file: IO[bytes]) -> Iterator[Table]:
     file.flush()
     command, environment = [sys.executable, "-P", "-m", __name__], os.environ | _SPARING
     with subprocess.Popen(command, stdin=file, stdout=subprocess.PIPE, env=environment) as child:
-        assert child.stdout is not None
         try:
-            received = _received(child.stdout)
+            received = _received(child)
             yield Table("parquet", received, columns=next(received))
         finally:
             child.kill()
 
 
-def _received(pipe: IO[bytes]) -> Iterator[Any]:
+def _received(child: subprocess.Popen[bytes]) -> Iterator[Any]:
+    assert child.stdout is not None
     try:
-        while (sent := pickle.load(pipe)) is not None:
+        while (sent := pickle.load(child.stdout)) is not None:
             if isinstance(sent, Exception):
                 raise sent
             yield sent
@@ -49,6 +50,8 @@ def _received(pipe: IO[bytes]) -> Iterator[Any]:
             f" {MEMORY_BYTES_MAX // MEGABYTE} MB"
         ) from None
     except (EOFError, pickle.UnpicklingError):
+        if -child.wait() in (signal.SIGKILL, signal.SIGTERM, signal.SIGINT):
+            raise Unavailable("the process that read the file was stopped; try again") from None
         raise Invalid("the Parquet file cannot be read: it is damaged") from None
 
 
@@ -57,7 +60,7 @@ def main() -> None:
     from evaltrail.dataset.files.parquet import read_parquet
 
     resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_BYTES_MAX, MEMORY_BYTES_MAX))
-    resource.setrlimit(resource.RLIMIT_CPU, (_CPU_SECONDS_MAX, _CPU_SECONDS_MAX))
+    resource.setrlimit(resource.RLIMIT_CPU, (_CPU_SECONDS_MAX, _CPU_SECONDS_MAX + 1))
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # A dump would hold what the user wrote.
     try:
         for each in chain(read_parquet(sys.stdin.buffer), [None]):

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import tempfile
 from collections.abc import AsyncIterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import IO, TypeVar
 
 from evaltrail.api.v1 import dataset_pb2 as api
@@ -45,7 +46,8 @@ class ImportService:
         self._store = store
         self._checker = checker
         self._catalog = catalog
-        self._parsing = asyncio.Semaphore(PARSES_AT_ONCE)
+        # Not a semaphore, which a cancelled call would free while its thread went on.
+        self._parsing = ThreadPoolExecutor(PARSES_AT_ONCE)
         self._large = asyncio.Semaphore(LARGE_IMPORTS_AT_ONCE)
 
     async def import_items(
@@ -96,8 +98,7 @@ class ImportService:
                 yield drafts
 
     async def _parse(self, file: IO[bytes], options: api.ImportOptions) -> Drafts:
-        async with self._parsing:
-            return await asyncio.to_thread(read_drafts, file, options)
+        return await asyncio.wrap_future(self._parsing.submit(read_drafts, file, options))
 
     async def _import(
         self, call: Call, dataset: Listed | None, drafts: Drafts, options: api.ImportOptions
