@@ -78,6 +78,8 @@ def test_a_search_names_the_events_that_hold_a_text_outside_any_record(api, new_
     assert search(new_api(), secret)["events"] == []
     api.post(f"datasets/{dataset}:erase")
     assert types() == lasting
+    new_api(project=api.project, name=secret).post("evaluators", name="e", type="contains")
+    assert types() == lasting | {"KeyCreated", "EvaluatorSaved"}
 
 
 def test_a_search_stays_within_the_keys_project(api, new_api, root):

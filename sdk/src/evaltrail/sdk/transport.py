@@ -18,7 +18,10 @@ import tenacity
 
 RETRY_SECONDS_DEFAULT = 30
 _CONNECT_SECONDS_MAX = 10
-_READ_SECONDS_MAX = 600
+_TIMEOUT = aiohttp.ClientTimeout(sock_connect=_CONNECT_SECONDS_MAX, sock_read=600)
+# The server gives these routes an hour.
+_ERASING = (":erase", "erasures:search")
+_ERASING_TIMEOUT = aiohttp.ClientTimeout(sock_connect=_CONNECT_SECONDS_MAX, sock_read=3660)
 _PAGE_SIZE = 10_000
 _PASSING_STATUSES = (429, 502, 503, 504)
 # OpenSSL's codes for a chain that leads to no trusted authority.
@@ -201,12 +204,8 @@ class Transport:
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         """One attempt, whose body the caller reads."""
         if self._session is None:
-            timeout = aiohttp.ClientTimeout(
-                sock_connect=_CONNECT_SECONDS_MAX, sock_read=_READ_SECONDS_MAX
-            )
             self._session = aiohttp.ClientSession(
                 headers={"x-api-key": self._api_key},
-                timeout=timeout,
                 connector=aiohttp.TCPConnector(ssl=_trust_for(self.url)),
             )
         parameters = [
@@ -221,6 +220,7 @@ class Transport:
                 params=parameters,
                 headers=headers,
                 data=io.BytesIO(data) if isinstance(data, bytes) else data,
+                timeout=_ERASING_TIMEOUT if path.endswith(_ERASING) else _TIMEOUT,
                 allow_redirects=False,  # The key would go along.
             ) as response:
                 if response.status >= HTTPStatus.MULTIPLE_CHOICES:

@@ -16,6 +16,7 @@ _KINDS = ("items", "rows", "traces", "scores")
 _ROUNDS_MAX = 3
 _IDS_PER_REQUEST = 100_000
 _TRACES_PER_REQUEST = 500
+_SHOWN_EVENTS = 50
 
 Found = dict[str, list[Any]]
 
@@ -58,7 +59,7 @@ def _in_words(found: Found) -> str:
     return ", ".join(counted(len(found[kind]), kind[:-1]) for kind in _KINDS if found[kind])
 
 
-def _tell_what_stays(found: Found, as_json: bool) -> None:
+async def _tell_what_stays(client: AsyncClient, found: Found, as_json: bool) -> None:
     if not found["events"]:
         return
     say(
@@ -67,10 +68,13 @@ def _tell_what_stays(found: Found, as_json: bool) -> None:
         aside=as_json,
     )
     if not as_json:
+        name_of, shown = await project_names(client), found["events"][:_SHOWN_EVENTS]
         print_table(
-            ["Event", "About", "What"],
-            [[each["id"], each["entityId"], each["summary"]] for each in found["events"]],
+            ["Event", "Project", "About", "What"],
+            [[e["id"], name_of(e["projectId"]), e["entityId"], e["summary"]] for e in shown],
         )
+        if shown != found["events"]:
+            say("With --json it lists them all.")
 
 
 @click.command()
@@ -107,7 +111,7 @@ async def erase(
             ],
         )
     if dry_run or not _in_words(found):
-        _tell_what_stays(found, as_json)
+        await _tell_what_stays(client, found, as_json)
         return
     confirm_erasure(_in_words(found), yes)
     for _ in range(_ROUNDS_MAX):
@@ -115,7 +119,7 @@ async def erase(
         say(f"Erased {_in_words(found)}.", aside=as_json)
         found = await _search(client, text)
         if not _in_words(found):
-            _tell_what_stays(found, as_json)
+            await _tell_what_stays(client, found, as_json)
             return
     raise Failure(f"something keeps writing that text, and it is in {_in_words(found)} again")
 

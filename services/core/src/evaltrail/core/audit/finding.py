@@ -50,7 +50,8 @@ class EventFinder:
         (stored,) = await read_envelopes(self._store.journal, [address.sequence])
         envelope = Envelope.FromString(stored.data)
         # Protobuf keeps a string as its UTF-8, so neither need be parsed.
-        said = [envelope.entries[address.entry].event.value]
+        entry = envelope.entries[address.entry]
+        said = [entry.event.value, entry.actor.name.encode(), entry.request_id.encode()]
         if envelope.details and not envelope.HasField("erasure"):
             said.append((await Past(self._store, address, envelope).own()).details)
         if needle.is_in(list(filter(needle.may_be_in, said))):
