@@ -23,7 +23,7 @@ def test_deleting_frees_the_name_and_can_be_undone(api):
     assert api.get("datasets")["datasets"] == []
 
     successor = api.dataset(name="d")
-    refused(api.http.post(f"datasets/{dataset}:undelete"), 409)
+    assert "rename that one first" in refused(api.http.post(f"datasets/{dataset}:undelete"), 409)
     api.patch(f"datasets/{successor}", name="other")
     assert api.post(f"datasets/{dataset}:undelete")["itemCount"] == 2
 

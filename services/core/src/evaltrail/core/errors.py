@@ -60,6 +60,10 @@ class NameTaken(Refusal):
     def of(cls, kind: str, name: str) -> "NameTaken":
         return cls(f'the {kind} "{name}" already exists; choose another name')
 
+    @classmethod
+    def since_deletion(cls, kind: str, name: str) -> "NameTaken":
+        return cls(f'another {kind} is now named "{name}"; rename that one first')
+
 
 class Conflict(Refusal):
     code = StatusCode.ABORTED

@@ -71,4 +71,5 @@ def check_ids(ids: Sequence[str]) -> list[str]:
 def check_range(field: str, value: float, highest: int) -> None:
     """0 is an unset field."""
     if not 0 <= value <= highest:
-        raise Invalid(f'"{field}" must be from 1 to {highest:,}')
+        lowest = "over 0 and up" if isinstance(value, float) else "from 1"
+        raise Invalid(f'"{field}" must be {lowest} to {highest:,}')

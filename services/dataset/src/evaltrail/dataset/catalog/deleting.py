@@ -3,7 +3,7 @@
 from google.protobuf.empty_pb2 import Empty
 
 from evaltrail.api.v1 import dataset_pb2 as api
-from evaltrail.core.errors import NotFound
+from evaltrail.core.errors import NameTaken, NotFound
 from evaltrail.core.rpc.calls import Call
 from evaltrail.core.store.commands import Turn, entry
 from evaltrail.core.store.disposal import Disposal
@@ -50,7 +50,9 @@ class Deleting:
         async def undelete(turn: Turn) -> api.UndeleteDatasetResponse:
             dataset = await read_dataset(turn.db, listed.id)
             if await is_deleted(turn.db, dataset.id):
-                await require_free(turn.db, dataset.project_id, dataset.name)
+                await require_free(
+                    turn.db, dataset.project_id, dataset.name, refusal=NameTaken.since_deletion
+                )
                 undeleted = events.DatasetUndeleted(dataset_id=dataset.id, name=dataset.name)
                 await turn.record(entry(call, undeleted, listed.target))
             return api.UndeleteDatasetResponse(dataset=dataset)

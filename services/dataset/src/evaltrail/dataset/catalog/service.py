@@ -1,5 +1,6 @@
 """The RPCs that create, list and change whole datasets."""
 
+from collections.abc import Callable
 from datetime import datetime
 
 from google.protobuf.empty_pb2 import Empty
@@ -25,9 +26,16 @@ from evaltrail.dataset.sql import SQL
 from evaltrail.events.v1 import dataset_pb2 as events
 
 
-async def require_free(db: Db, project_id: str, name: str, own_id: str | None = None) -> None:
+async def require_free(
+    db: Db,
+    project_id: str,
+    name: str,
+    own_id: str | None = None,
+    *,
+    refusal: Callable[[str, str], NameTaken] = NameTaken.of,
+) -> None:
     if await db.fetchval(SQL["find_named_dataset"], project_id, name) not in (None, own_id):
-        raise NameTaken.of("dataset", name)
+        raise refusal("dataset", name)
 
 
 async def is_deleted(db: Db, dataset_id: str) -> bool:

@@ -4,7 +4,7 @@ from asyncpg import Record
 from google.protobuf.empty_pb2 import Empty
 
 from evaltrail.api.v1 import experiment_pb2 as api
-from evaltrail.core.errors import Conflict, NotFound
+from evaltrail.core.errors import Conflict, NameTaken, NotFound
 from evaltrail.core.rpc.calls import Call
 from evaltrail.core.store.commands import Turn, entry
 from evaltrail.core.store.disposal import Disposal
@@ -68,7 +68,9 @@ class Deleting:
                         'it has outlived its project\'s retention; raise "retentionDays" first',
                         reason="EXPIRED",
                     )
-                await require_free(turn.db, listed, stored["name"])
+                await require_free(
+                    turn.db, listed, stored["name"], refusal=NameTaken.since_deletion
+                )
                 undeleted = events.ExperimentUndeleted(experiment_id=listed.id, name=stored["name"])
                 await turn.record(entry(call, undeleted, listed.target))
             return api.UndeleteExperimentResponse(

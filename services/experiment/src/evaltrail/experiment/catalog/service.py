@@ -1,5 +1,6 @@
 """The RPCs that create and list experiments."""
 
+from collections.abc import Callable
 from datetime import datetime
 
 from asyncpg import Record
@@ -77,12 +78,18 @@ async def stored_row(db: Db, experiment_id: str) -> Record:
     raise NotFound.of("experiment", experiment_id)
 
 
-async def require_free(db: Db, experiment: Listed, name: str) -> None:
+async def require_free(
+    db: Db,
+    experiment: Listed,
+    name: str,
+    *,
+    refusal: Callable[[str, str], NameTaken] = NameTaken.of,
+) -> None:
     if await db.fetchval(SQL["find_named_experiment"], experiment.project_id, name) not in (
         None,
         experiment.id,
     ):
-        raise NameTaken.of("experiment", name)
+        raise refusal("experiment", name)
 
 
 class CatalogService:
