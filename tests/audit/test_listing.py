@@ -71,3 +71,4 @@ def test_a_type_may_be_in_any_case_and_a_mistyped_one_is_refused(api, route):
     assert dataset in api.http.get(route, params={"type": "datasetcreated"}).text
     answer = api.http.get(route, params={"type": "DatasetCreate"})
     assert "the nearest are DatasetCreated" in refused(answer, 400)
+    refused(api.http.get(route, params={"type": "Review"}), 400)

@@ -1,6 +1,7 @@
 """The types of event that a filter can name."""
 
 import difflib
+import re
 
 from evaltrail.core.errors import Invalid
 from evaltrail.core.limits import check_name
@@ -14,9 +15,10 @@ from evaltrail.events.v1 import (
 )
 
 _FILES = (access_pb2, dataset_pb2, experiment_pb2, export_pb2, scheduler_pb2, trace_pb2)
-_TYPES: dict[str, str] = {
-    name.lower(): name for file in _FILES for name in file.DESCRIPTOR.message_types_by_name
-}
+# The files' other messages are parts of events.
+_PAST_TENSE = re.compile(r".+[A-Z].*ed|.+(Set|Written)|Signed.+")
+_NAMES: list[str] = [name for file in _FILES for name in file.DESCRIPTOR.message_types_by_name]
+_TYPES = {name.lower(): name for name in filter(_PAST_TENSE.fullmatch, _NAMES)}
 
 
 def known_type(given: str) -> str:
