@@ -34,8 +34,8 @@ async def test_cut_off_from_nats_it_honours_keys_briefly_and_then_none(
     start_keyring, link, api, root, monkeypatch
 ):
     monkeypatch.setattr(keyring_module, "STALE_SECONDS_MAX", 2)
-    monkeypatch.setattr(poller, "REFRESH_SECONDS_MAX", 0.3)
     keyring = await start_keyring()
+    monkeypatch.setattr(poller, "REFRESH_SECONDS_MAX", 0.3)
     link.open.clear()
     assert (await keyring.authenticate(api.key)).id == api.key_id
     with pytest.raises(Unavailable):  # It cannot know that this one is not new.
