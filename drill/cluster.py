@@ -93,7 +93,6 @@ class Cluster:
         for name, port in routes.items():
             cluster = {
                 "name": "drill",
-                # With pooled routes, a node of NATS 2.10 that starts can go unheard for good.
                 "pool_size": -1,
                 "listen": f"{LOOPBACK}:{port}",
                 "authorization": {"user": servers.USER, "password": self._password},
@@ -103,6 +102,7 @@ class Cluster:
             }
             place = self._path / name, self._port_of[name], self._password
             node = servers.nats_child(program, *place, server_name=name, cluster=cluster)
+            node.options["env"]["GOMAXPROCS"] = "1"  # As in the manifests, and for their reason.
             keep(node._replace(name=name))
         for name in _SERVICES:
             own = {

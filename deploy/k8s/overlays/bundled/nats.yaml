@@ -64,6 +64,8 @@ spec:
           env:
             # Without a limit, Go lets the heap grow to several times what is in use.
             - {name: GOMEMLIMIT, value: 1536MiB}
+            # With more, a node of NATS 2.10 now and then starts mute. See docs/operating.md.
+            - {name: GOMAXPROCS, value: "1"}
             - name: POD_NAME
               valueFrom:
                 fieldRef: {fieldPath: metadata.name}

@@ -129,7 +129,8 @@ def _is_forming(error: BaseException) -> bool:
 
 
 def _report_waiting(state: tenacity.RetryCallState) -> None:
-    log.warning("waiting for NATS", error=repr(state.outcome and state.outcome.exception()))
+    error = state.outcome and state.outcome.exception()
+    log.warning("waiting for NATS", error=str(error) or repr(error))
 
 
 # A cluster takes connections before it has its nodes and its leaders.
