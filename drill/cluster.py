@@ -102,7 +102,6 @@ class Cluster:
             }
             place = self._path / name, self._port_of[name], self._password
             node = servers.nats_child(program, *place, server_name=name, cluster=cluster)
-            node.options["env"]["GOMAXPROCS"] = "1"  # As in the manifests, and for their reason.
             keep(node._replace(name=name))
         for name in _SERVICES:
             own = {

@@ -39,6 +39,8 @@ def nats_child(program: Program, folder: Path, port: int, password: str, **more:
     write_private(folder / "nats.conf", msgspec.json.format(msgspec.json.encode(config)))
     # Without a limit, Go lets the heap grow to several times what is in use.
     environment = {**program.environment, "GOMEMLIMIT": "200MiB"}
+    if "cluster" in more:  # Else a node of NATS 2.10 now and then starts mute.
+        environment["GOMAXPROCS"] = "1"
     return Child("nats", [program.path, "-c", "nats.conf"], {"env": environment, "cwd": folder})
 
 
